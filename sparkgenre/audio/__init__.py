@@ -1,0 +1,1 @@
+"""Bytes to mono samples and embedded tags."""

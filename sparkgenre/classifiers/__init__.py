@@ -1,0 +1,1 @@
+"""Window vectors to genre probabilities."""

@@ -1,0 +1,1 @@
+"""Sparse coding: encoders, codebook learning and pooling."""

@@ -1,0 +1,1 @@
+"""The session, and one module per stage."""

@@ -1,0 +1,1 @@
+"""Where files live: listing, label files and the tag table."""
