@@ -1,0 +1,83 @@
+"""Where a file's audio ends, and whether its header can be believed about that."""
+
+import av
+from av.container import InputContainer
+
+from sparkgenre.audio.container import Source
+
+# These have no length in a header: FFmpeg guesses one from the bit rate or the time stamps.
+_GUESSING_DEMUXERS = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mlp", "mpeg", "mpegts", "shn", "truehd"}
+_STREAMED_WAV_SIZE = 0x7FFF0000  # writers that cannot seek back leave a size near 2 or 4 GiB
+_LONGEST_OGG_PAGE = 65_307
+
+
+def size_without_trailers(source: Source) -> int:
+    """The size without ID3v1, Lyrics3 and APE tags at the end, which decoders would take for damaged audio."""
+    end = source.size
+    if source.read_at(4, 4) == b"ftyp":  # MP4 may end with its index, where "TAG" could be part of a title
+        return end
+    for _ in range(4):
+        tail = source.read_at(end - 128, 128)
+        if tail[-32:-24] == b"APETAGEX":
+            has_header = tail[-9] & 0x80
+            length = int.from_bytes(tail[-20:-16], "little") + (32 if has_header else 0)
+        elif tail.endswith(b"LYRICS200") and tail[-15:-9].isdigit():
+            length = int(tail[-15:-9]) + 15
+        elif tail.startswith(b"TAG"):
+            length = 128
+        else:
+            break
+        if length < end:
+            end -= length
+    return end
+
+
+def header_duration(container: InputContainer, stream: av.AudioStream) -> float | None:
+    """Seconds according to FFmpeg, before decoding. It may be a guess."""
+    if stream.duration and stream.time_base:
+        seconds = float(stream.duration * stream.time_base)
+    else:
+        seconds = ((container.duration or 0) - (container.start_time or 0)) / av.time_base
+    return seconds if seconds > 0 else None
+
+
+def promised_duration(source: Source, container: InputContainer, stream: av.AudioStream) -> float | None:
+    """Seconds that a healthy file must reach, or None if the header makes no such promise."""
+    seconds = header_duration(container, stream)
+    if seconds is None or container.format.name in _GUESSING_DEMUXERS:
+        return None
+    if container.format.name == "mp3":
+        # A guess fits the bytes that are there, so only a Xing or VBRI header can promise more.
+        present = source.size - id3v2_size(source.read_at(0, 10))
+        return seconds if seconds * (stream.bit_rate or 0) / 8 > 1.01 * present else None
+    if not stream.duration and any(
+        other is not stream and av.stream.Disposition.attached_pic not in other.disposition
+        for other in container.streams
+        if other.type != "attachment"
+    ):
+        return None  # the container's length may be that of its video
+    return seconds
+
+
+def id3v2_size(header: bytes) -> int:
+    """Bytes in the ID3v2 tag that starts with these ten, or 0 if it is not one."""
+    return 10 + syncsafe(header[6:10]) if header.startswith(b"ID3") else 0
+
+
+def syncsafe(data: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(data)))
+
+
+def is_cut_off(source: Source) -> bool:
+    """Truncation in WAV, Wave64 and Ogg, whose length FFmpeg takes from what is left of the file."""
+    head = source.read_at(0, 24)
+    if head.startswith(b"RIFF"):
+        return 1.01 * source.size < int.from_bytes(head[4:8], "little") < _STREAMED_WAV_SIZE
+    if head.startswith(b"riff"):
+        return 1.01 * source.size < int.from_bytes(head[16:24], "little") < 2**62
+    if head.startswith(b"OggS"):
+        tail = source.read_at(max(0, source.size - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)
+        page = tail[max(0, tail.rfind(b"OggS\0")) :]
+        if page.startswith(b"OggS"):
+            return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return False
