@@ -1,0 +1,55 @@
+"""Small stand-ins for a listing and for executors, to drive a tag table without audio or Spark."""
+
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from sparkgenre.storage.plan import plan_run
+from sparkgenre.storage.schema import FILE_SCHEMA, RESULT_SCHEMA
+from sparkgenre.storage.table import TagTable
+
+NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
+
+
+def track(path, track_id=None, size=100, **more):
+    return {"path": path, "track_id": track_id, "size": size, "modified_at": NOON if size else None, **more}
+
+
+def listing(*tracks):
+    return [pa.Table.from_pylist(list(tracks), FILE_SCHEMA.append(pa.field("absent", pa.bool_())))]
+
+
+def tagged(path, track_id=None, size=100, genre="rock", **more):
+    tag = {"genre": genre, "confidence": 0.75, "top": [{"genre": genre, "score": 0.75}], "duration_s": 30.0}
+    return {**track(path, track_id, size), "status": "ok", **tag, "decoder_died": False, **more}
+
+
+def failed(path, track_id=None, size=100, status="unavailable", reason="timed out", **more):
+    return {**track(path, track_id, size), "status": status, "reason": reason, "decoder_died": False, **more}
+
+
+def commit(table, *results, model_id="m1", run_id="r1"):
+    return table.commit(pa.Table.from_pylist(list(results), RESULT_SCHEMA), model_id=model_id, run_id=run_id)
+
+
+def rows(table):
+    """The newest rows by path, read by Delta itself."""
+    found = pa.table(TagTable.open(table.location).log.delta.scan().read_all()).to_pylist()
+    by_path = {row["path"]: row for row in found}
+    ids = [row["track_id"] for row in found if row["track_id"] is not None]
+    assert len(by_path) == len(found), "a path has two rows"
+    assert len(set(ids)) == len(ids), "an id has two rows"
+    return by_path
+
+
+def run(table, *tracks, model_id="m1", **options):
+    """A whole run in which a track's genre tells its size. Gives the paths decoded."""
+    decoded = []
+    with plan_run(table, listing(*tracks), model_id=model_id, **options) as plan:
+        plan.apply_identities("run")
+        for chunk in plan.chunks(1000):
+            work = [(row["path"], row["track_id"], row["size"]) for row in chunk.to_pylist()]
+            results = [tagged(*each, genre=f"g{each[2]}") if each[2] else failed(*each) for each in work]
+            commit(table, *results, model_id=model_id, run_id="run")
+            decoded += chunk["path"].to_pylist()
+    return decoded
