@@ -1,6 +1,7 @@
 """Decode a file into blocks of mono samples, in this process. `isolation` does the same in a child process."""
 
 from collections.abc import Callable, Generator, Iterator
+from copy import copy
 
 import av
 from av.container import InputContainer
@@ -66,10 +67,23 @@ class _Track:
         self.header_s = header_duration(container, stream)
         self._promised_s = promised_duration(source, container, stream)
         _check_duration(self._promised_s or 0)
+        if (self.header_s or 0) > MAX_DURATION_S:
+            self._check_guessed_duration()
         self._decoded_s = 0.0
         self._finished = False
         self._gaps = 0
         self._lost_bytes = 0
+
+    def _check_guessed_duration(self) -> None:
+        """A guess can be ten times too long. Adding up the packets settles it, at a fraction of decoding's cost."""
+        with open_audio(copy(self._source)) as (container, stream):
+            tick_s = float(stream.time_base or 0)
+            seconds = 0.0
+            for packet in container.demux(stream):
+                seconds += (packet.duration or 0) * tick_s
+                _check_duration(seconds)
+                self._on_progress()
+        self.header_s = seconds
 
     def batches(self) -> Iterator[av.AudioFrame]:
         """The decoded audio in long frames, each of one format."""

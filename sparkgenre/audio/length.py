@@ -3,6 +3,7 @@
 import av
 from av.container import InputContainer
 
+from sparkgenre.audio import id3
 from sparkgenre.audio.container import Source
 
 # These have no length in a header: FFmpeg guesses one from the bit rate or the time stamps.
@@ -48,7 +49,7 @@ def promised_duration(source: Source, container: InputContainer, stream: av.Audi
         return None
     if container.format.name == "mp3":
         # A guess fits the bytes that are there, so only a Xing or VBRI header can promise more.
-        present = source.size - id3v2_size(source.read_at(0, 10))
+        present = source.size - id3.tag_size(source.read_at(0, 10))
         return seconds if seconds * (stream.bit_rate or 0) / 8 > 1.01 * present else None
     if not stream.duration and any(
         other is not stream and av.stream.Disposition.attached_pic not in other.disposition
@@ -57,15 +58,6 @@ def promised_duration(source: Source, container: InputContainer, stream: av.Audi
     ):
         return None  # the container's length may be that of its video
     return seconds
-
-
-def id3v2_size(header: bytes) -> int:
-    """Bytes in the ID3v2 tag that starts with these ten, or 0 if it is not one."""
-    return 10 + syncsafe(header[6:10]) if header.startswith(b"ID3") else 0
-
-
-def syncsafe(data: bytes) -> int:
-    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(data)))
 
 
 def is_cut_off(source: Source) -> bool:

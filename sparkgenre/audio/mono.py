@@ -15,7 +15,6 @@ SILENCE = 2e-4  # -74 dBFS: above 16-bit dither, far below any music
 _ONSET = 0.01  # the music starts where it first comes within 40 dB of its early peak
 _CANCELLED = 0.4  # the sum's share of the channels' energy; for stereo, a correlation of -0.6
 _LOUDEST = 2.0**31  # some float files are scaled like integers; anything beyond is damage
-_QUALITY = "MQ"
 
 
 class Piece(NamedTuple):
@@ -115,7 +114,7 @@ def resample(pieces: Iterable[Piece]) -> Iterator[Samples]:
         if rate == SAMPLE_RATE:
             yield from (piece.samples for piece in run)
             continue
-        resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32", quality=_QUALITY)
+        resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32", quality="HQ")
         for piece in run:
             yield resampler.resample_chunk(piece.samples)
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
