@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import uuid
 
 import pytest
@@ -51,3 +52,45 @@ def s3_place(s3_server):
 def place(request, tmp_path):
     """A fresh canonical folder, once on disk and once on S3."""
     return locations.canonical(tmp_path) if request.param == "local" else request.getfixturevalue("s3_place")
+
+
+class Traffic:
+    """What the S3 server is asked, and a way to make it fail."""
+
+    def __init__(self, app):
+        self.app = app
+        self.requests = []  # "METHOD /bucket/key?query"
+        self.fault = lambda request: None  # or (status, S3 error code)
+
+    def count(self, method):
+        return sum(request.startswith(method + " ") for request in self.requests)
+
+    def __call__(self, environ, start_response):
+        request = f"{environ['REQUEST_METHOD']} {environ['RAW_URI']}"
+        self.requests.append(request)
+        if not (fault := self.fault(request)):
+            return self.app(environ, start_response)
+        status, code = fault
+        environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+        request_id = uuid.uuid4().hex
+        start_response(f"{status} Error", [("Content-Type", "application/xml"), ("x-amz-request-id", request_id)])
+        return [f"<Error><Code>{code}</Code><Message>No.</Message><RequestId>{request_id}</RequestId></Error>".encode()]
+
+
+@pytest.fixture(scope="session")
+def _watched_s3_server(s3_server):
+    from moto.server import DomainDispatcherApplication, create_backend_app
+    from werkzeug.serving import make_server
+
+    server = make_server("127.0.0.1", 0, Traffic(DomainDispatcherApplication(create_backend_app)), threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.shutdown()
+
+
+@pytest.fixture
+def s3_traffic(_watched_s3_server, monkeypatch):
+    """Send this test's requests through a second door to the same buckets, and give its `Traffic`."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{_watched_s3_server.port}")
+    _watched_s3_server.app = Traffic(_watched_s3_server.app.app)
+    return _watched_s3_server.app

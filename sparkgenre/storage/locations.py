@@ -141,7 +141,9 @@ def names(folder: str) -> list[str]:
             return []
     filesystem, path = resolve(folder)
     with as_os_errors():
-        return sorted({info.base_name for info in filesystem.get_file_info(fs.FileSelector(path, True))})
+        return sorted(
+            {info.base_name for info in filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))}
+        )
 
 
 def read_bytes(location: str) -> bytes:
@@ -206,12 +208,12 @@ def require_writable(location: str) -> None:
         folder = location if is_folder(location) else parent(location)
         while is_local(folder) and not exists(folder):
             folder = parent(folder)
-        probe = _draft_beside(join(folder, "probe"))
-        if is_local(probe):
-            os.close(os.open(os_path(probe), os.O_CREAT | os.O_WRONLY))
-        else:
-            write_bytes(probe, b"")
-        remove(probe)
+        try:
+            _probe(folder)
+        except OSError:
+            if is_local(location) or folder == location:
+                raise
+            _probe(location)  # a bucket's policy may grant this prefix and nothing beside it
     except OSError as error:
         raise InputError(f"Cannot write to {location}: {describe(error)}.") from None
 
@@ -337,6 +339,16 @@ def _file_type(location: str) -> fs.FileType:
 
 def _draft_beside(location: str) -> str:
     return join(parent(location), f".sparkgenre-{uuid.uuid4().hex}.tmp")
+
+
+def _probe(folder: str) -> None:
+    probe = _draft_beside(join(folder, "probe"))
+    if is_local(probe):
+        os.close(os.open(os_path(probe), os.O_CREAT | os.O_WRONLY))
+    else:
+        write_bytes(probe, b"")
+    with suppress(OSError):  # a role may be allowed to write but not to delete
+        remove(probe)
 
 
 def _upload(draft: Path, location: str) -> None:
