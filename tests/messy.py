@@ -67,9 +67,9 @@ def write_audio(
         options = {"strict": "experimental", **(codec_options or {})}
         stream = container.add_stream(codec or CODECS[path.suffix.lower()], file_rate or rate, options, layout=layout)
         if sample_format:
-            stream.format = sample_format
+            stream.codec_context.format = sample_format
         if bit_rate:
-            stream.bit_rate = bit_rate
+            stream.codec_context.bit_rate = bit_rate
         if cover:
             _add_cover(container)
         for start in range(0, samples.shape[1], 2**15):

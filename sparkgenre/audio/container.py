@@ -1,5 +1,6 @@
 """Open a file with FFmpeg, keeping faults of the storage apart from faults of the content."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,7 @@ class Source:
         self._position = 0
         self.size = file.seek(0, os.SEEK_END)
         self.fault: OSError | None = None
+        self.allowance = math.inf  # bytes that FFmpeg may still read before the file seems to end
 
     def read_at(self, offset: int, size: int) -> bytes:
         if self.fault or not 0 <= offset < self.size:
@@ -51,7 +53,8 @@ class Source:
             return b""
 
     def read(self, size: int) -> bytes:
-        data = self.read_at(self._position, size)
+        data = self.read_at(self._position, size) if self.allowance > 0 else b""
+        self.allowance -= len(data)
         self._position += len(data)
         return data
 

@@ -17,6 +17,7 @@ __all__ = ["SAMPLE_RATE", "Block", "Decoding", "Outcome", "decode"]
 
 _BATCH = 2**16  # samples per channel: enough to hide Python's overhead, few enough to stay in the cache
 _MAX_DEMUX_ERRORS = 100
+_MAX_BYTES_WITHOUT_AUDIO = 2**26  # FFmpeg's parsers keep all they read while they look for the next frame
 _LENGTH_TOLERANCE_S = 0.3  # codec delay and padding
 
 
@@ -60,8 +61,8 @@ class _Track:
     ) -> None:
         if stream.codec_context is None:
             raise UnreadableError("there is no decoder for its codec")
-        if stream.sample_rate:
-            _check_format(stream.sample_rate, stream.channels)
+        if stream.codec_context.sample_rate:
+            _check_format(stream.codec_context.sample_rate, stream.codec_context.channels)
         stream.codec_context.thread_count = 1
         self._source, self._container, self._stream, self._on_progress = source, container, stream, on_progress
         self.header_s = header_duration(container, stream)
@@ -90,6 +91,7 @@ class _Track:
         fifo = av.AudioFifo()
         decode_packet = self._stream.codec_context.decode
         in_gap = False
+        self._source.allowance = _MAX_BYTES_WITHOUT_AUDIO
         for packet in self._packets():
             try:
                 frames = decode_packet(packet)
@@ -110,6 +112,7 @@ class _Track:
                     fifo.write(frame)
                 if fifo.samples >= _BATCH:
                     yield from self._drain(fifo)
+        self._gaps += self._source.allowance <= 0
         yield from self._drain(fifo)
         self._finished = True
 
@@ -128,6 +131,8 @@ class _Track:
             _check_format(batch.sample_rate, batch.layout.nb_channels)
             self._decoded_s += batch.samples / batch.sample_rate
             _check_duration(self._decoded_s)
+            if self._source.allowance > 0:
+                self._source.allowance = _MAX_BYTES_WITHOUT_AUDIO
             self._on_progress()
             yield batch
 

@@ -1,5 +1,7 @@
 """Where a file's audio ends, and whether its header can be believed about that."""
 
+import re
+
 import av
 from av.container import InputContainer
 
@@ -10,6 +12,8 @@ from sparkgenre.audio.container import Source
 _GUESSING_DEMUXERS = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mlp", "mpeg", "mpegts", "shn", "truehd"}
 _STREAMED_WAV_SIZE = 0x7FFF0000  # writers that cannot seek back leave a size near 2 or 4 GiB
 _LONGEST_OGG_PAGE = 65_307
+_MAX_ID3_TAGS = 4
+_MP3_LENGTH_HEADER = re.compile(rb"(?:(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}|VBRI\0\x01.{4})(.{4})", re.DOTALL)
 
 
 def size_without_trailers(source: Source) -> int:
@@ -48,9 +52,7 @@ def promised_duration(source: Source, container: InputContainer, stream: av.Audi
     if seconds is None or container.format.name in _GUESSING_DEMUXERS:
         return None
     if container.format.name == "mp3":
-        # A guess fits the bytes that are there, so only a Xing or VBRI header can promise more.
-        present = source.size - id3.tag_size(source.read_at(0, 10))
-        return seconds if seconds * (stream.bit_rate or 0) / 8 > 1.01 * present else None
+        return seconds if _has_mp3_length_header(source) else None
     if not stream.duration and any(
         other is not stream and av.stream.Disposition.attached_pic not in other.disposition
         for other in container.streams
@@ -58,6 +60,15 @@ def promised_duration(source: Source, container: InputContainer, stream: av.Audi
     ):
         return None  # the container's length may be that of its video
     return seconds
+
+
+def _has_mp3_length_header(source: Source) -> bool:
+    """A Xing or VBRI header that covers the whole file: when files were joined, FFmpeg guesses instead."""
+    start = 0
+    for _ in range(_MAX_ID3_TAGS):
+        start += id3.tag_size(source.read_at(start, 10))
+    header = _MP3_LENGTH_HEADER.search(source.read_at(start, 2048))
+    return header is not None and 1.05 * int.from_bytes(header[1]) > source.size - start
 
 
 def is_cut_off(source: Source) -> bool:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -45,10 +45,11 @@ def _channels(frame: av.AudioFrame) -> tuple[list[np.ndarray], float]:
     """Each channel without a copy, and the value of full scale."""
     kind = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}[frame.format.packed.name]
     count = frame.layout.nb_channels
+    planes: tuple[Any, ...] = frame.planes  # buffers, which their type stubs do not say
     if frame.format.is_planar:
-        channels = [np.frombuffer(av.audio.plane.AudioPlane(frame, i), kind, frame.samples) for i in range(count)]
+        channels = [np.frombuffer(plane, kind, frame.samples) for plane in planes]
     else:
-        channels = list(np.frombuffer(frame.planes[0], kind, frame.samples * count).reshape(-1, count).T)
+        channels = list(np.frombuffer(planes[0], kind, frame.samples * count).reshape(-1, count).T)
     if kind == "u1":
         channels = [channel.astype(np.int16) - 128 for channel in channels]
     return channels, 1 if kind[0] == "f" else 2.0 ** (frame.format.bits - 1)

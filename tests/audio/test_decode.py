@@ -170,6 +170,18 @@ def test_damage_in_the_middle_is_partial_without_a_header_to_compare_with(encode
     assert run(content[:8000] + b"U" * 2000 + content[10_000:])[1].status == "partial"
 
 
+def test_an_unfinished_download_padded_with_zeros_is_partial(encode):
+    content = encode(".mp3", music(10))
+    assert run(content[: len(content) * 92 // 100].ljust(len(content), b"\0"))[1].status == "partial"
+
+
+def test_a_vast_stretch_without_audio_is_not_read_to_its_end(encode, monkeypatch):
+    monkeypatch.setattr(decode_module, "_MAX_BYTES_WITHOUT_AUDIO", 2**18)
+    content = encode(".mp3", music(3), **NO_XING)
+    outcome = run(content + bytes(2**20) + content)[1]
+    assert (outcome.status, outcome.duration_s) == ("partial", pytest.approx(3, abs=0.2))
+
+
 def test_vbr_mp3_without_a_xing_header_is_ok_though_its_guessed_length_is_past_the_limit(encode, monkeypatch):
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, 4 * 44100)
     content = encode(".mp3", np.concatenate([silence(3, 44100), noise]), 44100, **VBR, **NO_XING)
