@@ -1,0 +1,43 @@
+"""Learn genres from the labelled part of a music library, and tag the rest."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparkgenre.coding.lasso import sparse_encode
+    from sparkgenre.errors import InputError, SparkgenreError
+    from sparkgenre.model import Model, Prediction
+    from sparkgenre.spark.dataframes import read_tags, tag, train
+    from sparkgenre.spark.transformer import GenreTagger
+
+__version__ = "0.1.0"
+__all__ = [
+    "GenreTagger",
+    "InputError",
+    "Model",
+    "Prediction",
+    "SparkgenreError",
+    "read_tags",
+    "sparse_encode",
+    "tag",
+    "train",
+]
+
+# Imported on first use, so that `sparkgenre --help` and the decoder's process start at once.
+_MODULES = {
+    "GenreTagger": "spark.transformer",
+    "InputError": "errors",
+    "Model": "model",
+    "Prediction": "model",
+    "SparkgenreError": "errors",
+    "read_tags": "spark.dataframes",
+    "sparse_encode": "coding.lasso",
+    "tag": "spark.dataframes",
+    "train": "spark.dataframes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sparkgenre' has no attribute {name!r}")
+    return getattr(import_module(f"sparkgenre.{_MODULES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from sparkgenre.cli import main
+
+sys.exit(main())

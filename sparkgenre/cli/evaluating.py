@@ -1,0 +1,104 @@
+"""The `evaluate` command."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from sparkgenre.cli import console, inputs
+from sparkgenre.cli.training import accounted, chosen_recipe
+from sparkgenre.errors import InputError
+from sparkgenre.evaluation.predictions import predict, train_and_predict
+from sparkgenre.evaluation.report import write_report
+from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, choose_split, make_folds
+from sparkgenre.model import Model
+from sparkgenre.recipe import Recipe
+from sparkgenre.spark.cluster import Cluster
+from sparkgenre.spark.labelling import Account, as_label, choose_files, extract_usable, read_labels
+from sparkgenre.spark.train import Trainer
+from sparkgenre.spark.work import Track, Work, work_folder
+from sparkgenre.storage.files import output_folder
+
+_TRAINED_ON = "the model was trained on it"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    predictions: pa.Table
+    tracks: list[Track]
+    model: Model  # the one given, or the last fold's
+    split: Split | None  # None for a trained model
+    account: Account
+
+
+def evaluate(options: Namespace) -> None:
+    if options.model and (options.recipe or options.set or options.split or options.folds):
+        raise InputError("--model scores a trained model, so it takes no --recipe, --set, --split or --folds")
+    model = Model.load(options.model) if options.model else None
+    recipe = model.vectoriser.recipe if model else chosen_recipe(options)
+    library, report = inputs.library(options), output_folder(options.report)
+    with Cluster(progress=console.progress) as cluster, work_folder(options.work, beside=report) as work:
+        if model:
+            result = _score_model(cluster, work, model, library, options)
+        else:
+            result = cross_validate(cluster, work, recipe, library, options)
+        metrics = write_report(
+            report, result.predictions, result.model, split=result.split, labels=vars(result.account)
+        )
+    low, high = metrics["accuracy_interval"]
+    print(f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['tracks']:,} tracks.")
+    print("Balanced accuracy {balanced_accuracy:.1%}, macro F1 {macro_f1:.3f}, ".format(**metrics), end="")
+    print(f"calibration error {metrics['calibration_error']:.3f}.")
+    print(metrics["artist_note"])
+    print(f"Wrote the report to {report}")
+
+
+def cross_validate(cluster: Cluster, work: Work, recipe: Recipe, library: str, options: Namespace) -> Evaluation:
+    account, count = Account(), options.folds or DEFAULT_FOLDS
+    with accounted(account):
+        rows = choose_files(cluster, read_labels(cluster, library, options.labels), recipe, account)
+        split = choose_split([as_label(row) for row in rows], options.split, count)
+        if split == "column":
+            account.leave_out("its split is blank", [row["path"] for row in rows if not row["split"]])
+            rows = [row for row in rows if row["split"]]
+        extraction = extract_usable(cluster, work, recipe, rows, account)
+    trainer = Trainer(cluster, work, recipe, extraction.framer)
+    folds = make_folds(extraction.tracks, split, folds=count, seed=recipe.seed)
+    tables = []
+    for fold, (train, test) in enumerate(folds):
+        console.note(f"Fold {fold + 1} of {len(folds)}: training on {len(train):,} tracks, testing {len(test):,}.")
+        model, table = train_and_predict(trainer, train, test, fold=fold)
+        tables.append(table)
+    return Evaluation(pa.concat_tables(tables), extraction.tracks, model, split, account)
+
+
+def _score_model(cluster: Cluster, work: Work, model: Model, library: str, options: Namespace) -> Evaluation:
+    account, recipe = Account(), model.vectoriser.recipe
+    spellings = {genre.casefold(): genre for genre in model.genres}
+    with accounted(account):
+        labels = read_labels(cluster, library, options.labels)
+        labelled, unseen = len(labels.rows), []
+        for label, seen in zip(labels.rows, model.seen.has_tracks(label.path for label in labels.rows), strict=True):
+            genre = spellings.get(label.genre.casefold())
+            if genre and not seen:
+                unseen.append(label._replace(genre=genre))
+            else:
+                reason = _TRAINED_ON if seen else f"the model has no genre {label.genre}"
+                labels.left_out.setdefault(reason, []).append(label.path)
+        labels.rows = unseen
+        _require_some(unseen)
+        rows = choose_files(cluster, labels, recipe, account, training=False)
+        extracted = extract_usable(cluster, work, recipe, rows, account, framer=model.vectoriser.framer).tracks
+        # A training file that was moved or copied is known by its content.
+        copies = model.seen.has_tracks(track.digest for track in extracted)
+        account.leave_out(_TRAINED_ON, [track.path for track, copy in zip(extracted, copies, strict=True) if copy])
+        tracks = [track for track, copy in zip(extracted, copies, strict=True) if not copy]
+        _require_some(tracks)
+        account.labelled = labelled
+        account.use(tracks)
+    return Evaluation(predict(cluster, model, tracks), tracks, model, None, account)
+
+
+def _require_some(tracks: list) -> None:
+    if not tracks:
+        raise InputError("nothing to score: no usable track has one of the model's genres and is new to it")

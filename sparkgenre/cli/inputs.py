@@ -1,0 +1,38 @@
+"""Arguments that several commands share, checked before any long work."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sparkgenre.cli import explain
+from sparkgenre.errors import InputError
+from sparkgenre.storage import locations
+from sparkgenre.storage.files import write_json
+
+
+def library(options: Namespace) -> str:
+    location = locations.canonical(options.library)
+    if not locations.exists(location):
+        raise InputError(f"the library {location} does not exist")
+    return location
+
+
+@contextmanager
+def summarised(destination: str | None, summary: object) -> Iterator[None]:
+    """Write the dataclass `summary` as JSON when the block ends, however it ends, with its `error` and `seconds`."""
+    location = destination and locations.canonical(destination)
+    if location:
+        if locations.is_folder(location):
+            raise InputError(f"--summary needs a file, and {location} is a folder")
+        locations.require_writable(location)
+    started, message = time.monotonic(), None
+    try:
+        yield
+    except BaseException as error:
+        message = explain(error)
+        raise
+    finally:
+        if location:
+            seconds = round(time.monotonic() - started, 1)
+            write_json(location, {"error": message, "seconds": seconds, **vars(summary)})

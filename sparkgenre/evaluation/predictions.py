@@ -1,0 +1,45 @@
+"""Predictions for labelled tracks from a model that did not see them."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from sparkgenre.model import Model
+from sparkgenre.selection import drop_small_genres
+from sparkgenre.spark.cluster import Cluster
+from sparkgenre.spark.score import score
+from sparkgenre.spark.train import Trainer
+from sparkgenre.spark.work import Track
+
+PREDICTION_SCHEMA = pa.schema(
+    {
+        "path": pa.string(),
+        "genre": pa.string(),
+        "artist": pa.string(),
+        "fold": pa.int32(),
+        "predicted": pa.string(),
+        "confidence": pa.float64(),
+        "label_score": pa.float64(),  # the probability given to the labelled genre
+        "artist_seen": pa.bool_(),
+    }
+)
+
+
+def predict(cluster: Cluster, model: Model, tracks: Sequence[Track], *, fold: int = 0) -> pa.Table:
+    artists_seen = model.seen.has_artists(track.artist or "" for track in tracks)
+    rows = []
+    for track, evidence, artist_seen in zip(tracks, score(cluster, model, tracks), artists_seen, strict=True):
+        scores = dict(zip(model.genres, model.scores(evidence).tolist(), strict=True))
+        best = max(scores, key=scores.__getitem__)
+        row = {"predicted": best, "confidence": scores[best], "label_score": scores.get(track.genre, 0.0)}
+        rows.append({**track._asdict(), **row, "fold": fold, "artist_seen": bool(artist_seen)})
+    return pa.Table.from_pylist(rows, PREDICTION_SCHEMA)
+
+
+def train_and_predict(
+    trainer: Trainer, train: Sequence[Track], test: Sequence[Track], *, fold: int
+) -> tuple[Model, pa.Table]:
+    """Whitening, dictionary, classifier and calibration all come from `train` alone."""
+    drop_small_genres(train, min_tracks=1)  # refuses a fold that holds one genre only
+    model = trainer.train(train)
+    return model, predict(trainer.cluster, model, test, fold=fold)

@@ -1,0 +1,50 @@
+"""How a recipe's views meet its classifier: one over all the vectors, or one for each view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from sparkgenre.classifiers.hik import HikSvm
+from sparkgenre.classifiers.src import Src
+from sparkgenre.views import Vectoriser
+
+CLASSIFIERS: dict[str, type[HikSvm] | type[Src]] = {"hik": HikSvm, "src": Src}
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Classifier i reads the columns from edges[i] to edges[i + 1], and its probabilities count by weights[i]."""
+
+    classifiers: Sequence[HikSvm | Src]
+    edges: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, vectoriser: Vectoriser, vectors: np.ndarray, labels: np.ndarray, window_weights: np.ndarray) -> Self:
+        recipe, views, widths = vectoriser.recipe, vectoriser.views.values(), vectoriser.widths()
+        weights = np.array([view.settings.weight for view in views])
+        ranked = np.repeat([view.ranked for view in views], widths)
+        # A histogram sums to one and ranks to half their number, so this gives each view its weight in the kernel.
+        scale = np.repeat(weights, widths) * np.where(ranked, 2 / np.repeat(widths, widths), 1)
+        edges = np.cumsum([0, *widths])
+        if recipe.fusion == "concatenate":
+            edges, weights = edges[[0, -1]], np.ones(1)
+
+        def fit_one(columns: slice) -> HikSvm | Src:
+            settings = recipe.classifier
+            shared = {"scale": scale[columns], "ranked": ranked[columns], "seed": recipe.seed}
+            if settings.kind == "hik":
+                return HikSvm.fit(vectors[:, columns], labels, weights=window_weights, cost=settings.cost, **shared)
+            measurements = settings.measurements or None
+            return Src.fit(vectors[:, columns], labels, solver=settings.solver, measurements=measurements, **shared)
+
+        return cls([fit_one(slice(*pair)) for pair in pairwise(edges)], edges, weights / weights.sum())
+
+    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        """(windows, dimensions) -> (windows, genres)."""
+        parts = zip(self.classifiers, pairwise(self.edges), strict=True)
+        each = [classifier.probabilities(vectors[:, start:stop]) for classifier, (start, stop) in parts]
+        return np.tensordot(self.weights, each, axes=1)

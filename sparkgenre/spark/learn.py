@@ -1,0 +1,115 @@
+"""Stage 2: whitening and codebooks, one task for each genre and view. No frames reach the driver."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from sparkgenre.coding.codebooks import learn_codebook
+from sparkgenre.features.patches import whitening
+from sparkgenre.frames import Framer
+from sparkgenre.recipe import Recipe, SparseSettings
+from sparkgenre.selection import by_genre, choose_tracks, grouped
+from sparkgenre.spark.cluster import Cluster
+from sparkgenre.spark.work import Track, Work, key, read_frames
+from sparkgenre.storage import arrays, locations
+from sparkgenre.threads import limited_threads
+from sparkgenre.views import SparseView, Vectoriser
+
+T = TypeVar("T")
+
+_TRACKS_PER_CODEBOOK = 1000
+_SIGNALS_PER_ATOM = 20  # the least, however many genres share the sample
+
+
+class Codebook(NamedTuple):
+    """One task: `atoms` for a view, from about `signals` patches of `tracks`."""
+
+    view: str
+    tracks: list[Track]
+    atoms: int
+    signals: int
+    seed: int
+
+
+def learn(cluster: Cluster, work: Work, recipe: Recipe, framer: Framer, tracks: Sequence[Track]) -> Vectoriser:
+    sparse = {name: view for name, view in recipe.views.items() if isinstance(view, SparseSettings)}
+    files = {name: work.file("dictionaries", f"{_key(recipe, view, tracks)}.npz") for name, view in sparse.items()}
+    learned = {name: arrays.from_bytes(locations.read_bytes(f)) for name, f in files.items() if locations.exists(f)}
+    missing = {name: view for name, view in sparse.items() if name not in learned}
+    codebooks = [task for name, view in missing.items() for task in _tasks(name, view, tracks, recipe.seed)]
+    vectoriser = Vectoriser(recipe, framer, {})
+
+    whitened = [codebook for codebook in codebooks if missing[codebook.view].whiten_to]
+    for name, moments in _run(cluster, "whiten", _moments, vectoriser, whitened).items():
+        mean, products = (np.mean(parts, axis=0, dtype=np.float64) for parts in zip(*moments, strict=True))
+        view = missing[name]
+        with limited_threads(1):  # the same numbers whatever the driver's cores
+            matrix, offset = whitening(mean, products, dimensions=view.whiten_to, strength=view.whiten_strength)
+        learned[name] = {"matrix": matrix, "offset": offset}
+    for name, atoms in _run(cluster, "learn", _atoms, replace(vectoriser, learned=learned), codebooks).items():
+        learned[name] = {**learned.get(name, {}), "atoms": np.concatenate(atoms)}
+        locations.write_bytes(files[name], arrays.to_bytes(learned[name]))
+    return replace(vectoriser, learned=learned)
+
+
+def _key(recipe: Recipe, view: SparseSettings, tracks: Sequence[Track]) -> str:
+    return key(recipe.seed, recipe.solver, view.model_dump(exclude={"weight", "encoder", "histogram_power"}), tracks)
+
+
+def _tasks(name: str, view: SparseSettings, tracks: Sequence[Track], seed: int) -> Iterator[Codebook]:
+    """Genres share the view's atoms evenly, so the cost of tagging does not grow with their number."""
+    groups = list(by_genre(tracks).values()) if view.codebook == "sdl" else [tracks]
+    atoms = max(1, view.atoms // len(groups))
+    signals = max(view.sample // len(groups), _SIGNALS_PER_ATOM * atoms)
+    for index, group in enumerate(groups):
+        chosen = choose_tracks(group, limit=_TRACKS_PER_CODEBOOK, seed=seed)
+        yield Codebook(name, chosen, atoms, signals, seed + index)
+
+
+def _run(
+    cluster: Cluster,
+    stage: str,
+    function: Callable[[SparseView, Codebook], T],
+    vectoriser: Vectoriser,
+    codebooks: list[Codebook],
+) -> dict[str, list[T]]:
+    """`function` of each codebook on executors, grouped by view."""
+    if not codebooks:
+        return {}
+    with cluster.shared(vectoriser) as shared:
+
+        def task(codebook: Codebook) -> tuple[str, T]:
+            return codebook.view, function(cast(SparseView, shared.value.views[codebook.view]), codebook)
+
+        results = cluster.map(stage, task, codebooks, tracks=lambda each: len(each.tracks), task_each=True)
+    return {name: [value for _, value in pairs] for name, pairs in grouped(results, lambda pair: pair[0]).items()}
+
+
+def _sample(view: SparseView, codebook: Codebook) -> Iterator[np.ndarray]:
+    """Patches from each track in equal numbers, whatever its length."""
+    random = np.random.default_rng(codebook.seed)
+    for blocks in read_frames(codebook.tracks):
+        count = math.ceil(codebook.signals / len(codebook.tracks) / len(blocks))
+        for block in blocks:
+            patches = view.patches(view.values(block))
+            heard = np.flatnonzero(block.audible[np.arange(len(patches)) * len(block.audible) // len(patches)])
+            yield patches[random.permutation(heard if len(heard) else len(patches))[:count]]
+
+
+def _moments(view: SparseView, codebook: Codebook) -> tuple[np.ndarray, np.ndarray]:
+    patches = np.concatenate(list(_sample(view, codebook)))
+    mean = patches.mean(axis=0, dtype=np.float64)
+    patches -= mean.astype(np.float32)  # so that single precision is enough for the product
+    return mean, patches.T @ patches / len(patches) + np.outer(mean, mean)
+
+
+def _atoms(view: SparseView, codebook: Codebook) -> np.ndarray:
+    signals = np.concatenate([view.signals(patches) for patches in _sample(view, codebook)])
+    method = "odl" if view.settings.codebook == "sdl" else view.settings.codebook
+    options = view.coding(signals.shape[1])
+    return learn_codebook(
+        signals, codebook.atoms, method=method, passes=view.settings.passes, seed=codebook.seed, **options
+    )

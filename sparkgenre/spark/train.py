@@ -1,0 +1,55 @@
+"""The stages after extraction, put together. Each finds its earlier results in the work folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkgenre.classifiers.calibration import Calibration
+from sparkgenre.frames import Framer
+from sparkgenre.model import Model
+from sparkgenre.recipe import Recipe
+from sparkgenre.selection import hold_out
+from sparkgenre.spark.cluster import Cluster
+from sparkgenre.spark.encode import encode
+from sparkgenre.spark.fit import fit
+from sparkgenre.spark.learn import learn
+from sparkgenre.spark.score import score
+from sparkgenre.spark.work import Track, Work
+from sparkgenre.views import Vectoriser
+
+
+@dataclass(frozen=True)
+class Trainer:
+    cluster: Cluster
+    work: Work
+    recipe: Recipe
+    framer: Framer
+
+    def train(self, tracks: Sequence[Track]) -> Model:
+        """Calibrate on a hold-out that neither dictionary nor classifier saw, then refit both on everything."""
+        calibration = Calibration.identity()
+        kept, held = self._hold_out(tracks)
+        if held:
+            trial = self._fit(kept, calibration)
+            labels = np.searchsorted(trial.genres, [track.genre for track in held])
+            calibration = Calibration.fit([each.probabilities for each in score(self.cluster, trial, held)], labels)
+        return self._fit(tracks, calibration)
+
+    def prepare(self, tracks: Sequence[Track], *, encoding: bool) -> None:
+        """Run `train` only as far as learning, or as far as encoding."""
+        kept, held = self._hold_out(tracks)
+        for subset in (kept, tracks) if held else (tracks,):
+            vectoriser = self._learn(subset)
+            if encoding:
+                encode(self.cluster, self.work, vectoriser, subset)
+
+    def _hold_out(self, tracks: Sequence[Track]) -> tuple[list[Track], list[Track]]:
+        return hold_out(tracks, seed=self.recipe.seed) if self.recipe.calibrate else (list(tracks), [])
+
+    def _learn(self, tracks: Sequence[Track]) -> Vectoriser:
+        return learn(self.cluster, self.work, self.recipe, self.framer, tracks)
+
+    def _fit(self, tracks: Sequence[Track], calibration: Calibration) -> Model:
+        vectoriser = self._learn(tracks)
+        return fit(vectoriser, encode(self.cluster, self.work, vectoriser, tracks), tracks, calibration)
