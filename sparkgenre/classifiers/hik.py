@@ -8,11 +8,12 @@ import numpy as np
 from sparkgenre.classifiers.hik_solver import LEVELS, count_edges_below, padded, quantise, solve
 from sparkgenre.classifiers.inputs import check_labels, check_ranked, check_vectors, check_weights, float32_chunks
 from sparkgenre.classifiers.lanes import LANES, add_row
+from sparkgenre.classifiers.votes import soft_votes
 from sparkgenre.errors import InputError
 from sparkgenre.jit import kernel
 
 _KNOT_SAMPLE = 2048  # windows from which the levels are placed
-_SHARPNESS = 3.0
+_SHARPNESS = 2.0  # a soft vote: sharper ones do worse once averaged over a track
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +80,7 @@ class HikSvm:
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
         """Return (windows, genres) float32 rows that sum to 1, to be averaged over a track and then calibrated."""
-        decisions = self.decisions(vectors)
-        odds = np.exp(self.sharpness * (decisions - decisions.max(axis=1, keepdims=True)))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return soft_votes(self.decisions(vectors), self.sharpness)
 
 
 def _place_knots(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

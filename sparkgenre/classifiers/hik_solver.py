@@ -12,18 +12,34 @@ kernel matrix and the tables are rewritten once per block, for LANES genres at a
 """
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
-from sparkgenre.classifiers.lanes import LANES, add_row
+from sparkgenre.classifiers.lanes import LANES, add_row, zero_rows
 from sparkgenre.jit import inlined, kernel
 
 LEVELS = 16  # so that two dimensions share a byte
-TILE = 8  # dimensions whose tables stay in the first-level cache while a block passes
-_BLOCK = 128
-_TOLERANCE = 0.1  # on the largest projected gradient, in units of the margin
+TILE = 16  # dimensions whose tables stay in the first-level cache while a block passes
+_BLOCK = 64
+_TOLERANCE = 0.2  # on the largest projected gradient, in units of the margin
 _MAX_EPOCHS = 1000
 _CLEAR_MARGIN = 0.1  # a window this far outside every margin is skipped until the rest have converged
+
+
+class _Problem(NamedTuple):
+    packed: np.ndarray  # (windows, padded dimensions / 2): dimension j in the low half of a byte, j + half in the high
+    heights: np.ndarray  # (padded dimensions, LEVELS)
+    ridges: np.ndarray  # (windows,): what the squared hinge adds to the kernel's diagonal
+    means: np.ndarray  # (windows,): the mean kernel of each with all windows
+    overall_mean: float
+
+
+class _State(NamedTuple):
+    table: np.ndarray  # (padded dimensions, LEVELS, LANES), for the kernel before it is centred
+    duals: np.ndarray  # (windows, lanes in use)
+    total: np.ndarray  # (lanes in use,): the sum of the signed duals
+    total_of_means: np.ndarray  # the same, weighted by the problem's `means`
 
 
 def padded(dimensions: int) -> int:
@@ -59,29 +75,21 @@ def solve(
     The kernel is sum_j min(heights[j, a_j], heights[j, b_j]) between windows with the levels a and b. Each row of
     `heights` rises from 0. Windows whose cost is 0 are left out.
     """
-    order = rng.permutation(np.flatnonzero(costs))
-    blocks = np.array_split(order, -(-len(order) // _BLOCK))
-    heights, mean_table, overall_mean = _normalise(heights, _level_counts(packed, order) / len(order))
-    means = np.zeros(len(packed))
-    grams = []
-    for block in blocks:
-        gram, means[block] = _block_kernel(packed, block, heights, mean_table)
-        grams.append((gram - means[block] - means[block, None] + overall_mean + 1).astype(np.float32))
-    ridges = 0.5 / np.where(costs > 0, costs, 1)
-
+    windows = np.flatnonzero(costs)
+    heights, mean_table, overall_mean = _normalise(heights, _level_counts(packed, windows) / len(windows))
+    problem = _Problem(
+        packed, heights, 0.5 / np.where(costs > 0, costs, 1), _sum_levels(packed, mean_table), overall_mean
+    )
     genres = int(labels.max()) + 1
-    groups = np.array_split(np.arange(genres), range(LANES, genres, LANES))
-    tables = np.zeros((len(groups), *heights.shape, LANES), np.float32)
-    biases = []
-    for group, table in zip(groups, tables, strict=True):
-        duals = np.zeros((len(packed), len(group)))
-        sums = np.zeros((2, len(group)))
-        lanes = labels - group[0]
-        state = (packed, heights, lanes, ridges, means, overall_mean, duals, sums, table)
-        _converge(blocks, grams, state, rng)
-        table[..., : len(group)] -= mean_table[..., None] * sums[0]
-        biases.append(sums[0] * (overall_mean + 1) - sums[1])
-    return tables, np.concatenate(biases).astype(np.float32)
+    tables = zero_rows(-(-genres // LANES) * heights.size).reshape(-1, *heights.shape, LANES)
+    biases = np.empty(genres, np.float32)
+    for first, table in zip(range(0, genres, LANES), tables, strict=True):
+        lanes = min(LANES, genres - first)
+        state = _State(table, np.zeros((len(packed), lanes)), np.zeros(lanes), np.zeros(lanes))
+        _converge(problem, state, labels - first, windows, rng)
+        table[..., :lanes] -= mean_table[..., None] * state.total
+        biases[first : first + lanes] = state.total * (overall_mean + 1) - state.total_of_means
+    return tables, biases
 
 
 def _normalise(heights: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -94,70 +102,74 @@ def _normalise(heights: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.
     return (factor * heights).astype(np.float32), mean_table, float(np.sum(mean_table * shares))
 
 
-def _converge(blocks: list[np.ndarray], grams: list[np.ndarray], state: tuple, rng: np.random.Generator) -> None:
-    skipped = np.zeros(len(state[0]), bool)
+def _converge(
+    problem: _Problem, state: _State, lanes: np.ndarray, windows: np.ndarray, rng: np.random.Generator
+) -> None:
+    active = windows
     for _ in range(_MAX_EPOCHS):
-        saw_every_window = not skipped.any()
-        worst = 0.0
-        for index in rng.permutation(len(blocks)):
-            visits = rng.permutation(np.flatnonzero(~skipped[blocks[index]]))
-            worst = max(worst, _descend(blocks[index], grams[index], visits, skipped, *state))
-        if worst < _TOLERANCE:
-            if saw_every_window:
-                return
-            skipped[:] = False
+        # Blocks are drawn afresh: keeping them would save their kernel matrices, but takes several times the passes.
+        blocks = np.split(rng.permutation(active), range(_BLOCK, len(active), _BLOCK))
+        violations, kept = zip(*(_descend(problem, state, lanes, block) for block in blocks), strict=True)
+        if max(violations) >= _TOLERANCE:
+            active = np.concatenate(kept)
+        elif len(active) < len(windows):
+            active = windows
+        else:
+            return
     warnings.warn(f"the SVM did not converge in {_MAX_EPOCHS} passes; lower its cost", RuntimeWarning, stacklevel=4)
 
 
 @kernel
-def _descend(
-    block: np.ndarray,
-    gram: np.ndarray,
-    visits: np.ndarray,
-    skipped: np.ndarray,
-    packed: np.ndarray,
-    heights: np.ndarray,
-    lanes: np.ndarray,
-    ridges: np.ndarray,
-    means: np.ndarray,
-    overall_mean: float,
-    duals: np.ndarray,
-    sums: np.ndarray,
-    table: np.ndarray,
-) -> float:
-    """Take one exact step per genre at each of `block[visits]`, and return the largest projected gradient met.
+def _descend(problem: _Problem, state: _State, lanes: np.ndarray, block: np.ndarray) -> tuple[float, np.ndarray]:
+    """Take one exact step per genre at each window of `block`, whose own genre is in `lanes[window]`.
 
-    `table` holds the uncentred kernel. `sums` centres it: the sum of the signed duals, and the same weighted by `means`.
+    Returns the largest projected gradient met, and the windows that are still worth visiting.
     """
-    windows = block[visits]
-    levels = _unpack(packed, windows)
-    decisions = _look_up(table, levels)
-    for visit, window in enumerate(windows):
-        for lane in range(duals.shape[1]):
-            decisions[visit, lane] += sums[0, lane] * (overall_mean + 1 - means[window]) - sums[1, lane]
-
-    steps = np.zeros_like(decisions)
+    levels = _unpack(problem.packed, block)
+    decisions = _look_up(state.table, levels)
+    near = _near_a_margin(problem, state, lanes, block, decisions)
+    values = _heights_at(problem.heights, levels, near)
+    gram = intersections(values, values, True)
+    steps = zero_rows(len(block))
     worst = 0.0
-    for visit, window in enumerate(windows):
-        similarities = gram[visits[visit]]
-        curvature = similarities[visits[visit]] + ridges[window]
-        skipped[window] = True
-        for lane in range(duals.shape[1]):
+    for position, row in enumerate(near):
+        window = block[row]
+        mean, ridge = problem.means[window], problem.ridges[window]
+        curvature = gram[position, position] - 2 * mean + problem.overall_mean + 1 + ridge
+        for lane in range(len(state.total)):
             sign = 1.0 if lanes[window] == lane else -1.0
-            dual = duals[window, lane]
-            gradient = sign * decisions[visit, lane] - 1 + ridges[window] * dual
-            if dual > 0 or gradient < _CLEAR_MARGIN:
-                skipped[window] = False
+            dual = state.duals[window, lane]
+            gradient = sign * (decisions[row, lane] + _centring(problem, state, window, lane)) - 1 + ridge * dual
             if dual > 0 or gradient < 0:
                 worst = max(worst, abs(gradient))
-                duals[window, lane] = max(dual - gradient / curvature, 0.0)
-                steps[visit, lane] = sign * (duals[window, lane] - dual)
-                sums[0, lane] += steps[visit, lane]
-                sums[1, lane] += steps[visit, lane] * means[window]
-        for later in range(visit + 1, len(visits)):
-            add_row(decisions, later, steps, visit, similarities[visits[later]])
-    _absorb(table, heights, levels, steps, np.flatnonzero(~skipped[windows]))
-    return worst
+                state.duals[window, lane] = max(dual - gradient / curvature, 0.0)
+                steps[row, lane] = sign * (state.duals[window, lane] - dual)
+                state.total[lane] += steps[row, lane]
+                state.total_of_means[lane] += steps[row, lane] * mean
+        for later in range(position + 1, len(near)):
+            add_row(decisions, near[later], steps, row, gram[position, later])
+    _absorb(state.table, problem.heights, levels, steps, near)
+    return worst, block[near]
+
+
+@inlined
+def _centring(problem: _Problem, state: _State, window: int, lane: int) -> float:
+    """What centring the kernel, and the bias, add to a decision looked up in the table."""
+    return state.total[lane] * (problem.overall_mean + 1 - problem.means[window]) - state.total_of_means[lane]
+
+
+@kernel
+def _near_a_margin(
+    problem: _Problem, state: _State, lanes: np.ndarray, block: np.ndarray, decisions: np.ndarray
+) -> np.ndarray:
+    """The rows of `block` that are, or may soon be, a support vector of some genre."""
+    near = np.zeros(len(block), np.bool_)
+    for row, window in enumerate(block):
+        for lane in range(len(state.total)):
+            decision = decisions[row, lane] + _centring(problem, state, window, lane)
+            margin = decision if lanes[window] == lane else -decision
+            near[row] |= state.duals[window, lane] > 0 or margin < 1 + _CLEAR_MARGIN
+    return np.flatnonzero(near)
 
 
 @kernel
@@ -174,7 +186,7 @@ def _unpack(packed: np.ndarray, windows: np.ndarray) -> np.ndarray:
 
 @kernel
 def _look_up(table: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    decisions = np.zeros((len(levels), LANES), np.float32)
+    decisions = zero_rows(len(levels))
     for tile in range(len(table) // TILE):
         for row in range(len(levels)):
             for offset in range(TILE):
@@ -186,20 +198,22 @@ def _look_up(table: np.ndarray, levels: np.ndarray) -> np.ndarray:
 @kernel
 def _absorb(table: np.ndarray, heights: np.ndarray, levels: np.ndarray, steps: np.ndarray, moved: np.ndarray) -> None:
     """Add steps[i] * min(heights[j, l], heights[j, levels[i, j]]) to table[j, l], by two running sums over l."""
-    totals = np.empty((TILE * LEVELS, LANES), np.float32)
+    totals, running = zero_rows(TILE * LEVELS), zero_rows(TILE)
     for tile in range(len(table) // TILE):
         totals.fill(0)
         for row in moved:
             for offset in range(TILE):
                 add_row(totals, offset * LEVELS + levels[np.uintp(row), tile * TILE + offset], steps, row, 1.0)
-        for offset in range(TILE):
-            dimension, first = tile * TILE + offset, offset * LEVELS
-            for level in range(LEVELS - 2, 0, -1):
-                add_row(totals, first + level, totals, first + level + 1, 1.0)
-            totals[first] = 0
-            for level in range(1, LEVELS):
-                add_row(totals, first, totals, first + level, heights[dimension, level] - heights[dimension, level - 1])
-                add_row(table, dimension * LEVELS + level, totals, first, 1.0)
+        for level in range(LEVELS - 2, 0, -1):
+            for offset in range(TILE):
+                add_row(totals, offset * LEVELS + level, totals, offset * LEVELS + level + 1, 1.0)
+        running.fill(0)
+        for level in range(1, LEVELS):
+            for offset in range(TILE):
+                dimension = tile * TILE + offset
+                gap = heights[dimension, level] - heights[dimension, level - 1]
+                add_row(running, offset, totals, offset * LEVELS + level, gap)
+                add_row(table, dimension * LEVELS + level, running, offset, 1.0)
 
 
 @kernel
@@ -214,37 +228,40 @@ def _level_counts(packed: np.ndarray, windows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _block_kernel(
-    packed: np.ndarray, block: np.ndarray, heights: np.ndarray, mean_table: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the kernel among the windows of `block`, and the mean kernel of each with all windows."""
-    levels = _unpack(packed, block)
-    values = np.empty(levels.shape, np.float32)
-    means = np.empty(len(block))
-    for row in range(len(block)):
-        mean = 0.0
-        for dimension in range(len(heights)):
-            values[row, dimension] = heights[dimension, levels[row, dimension]]
-            mean += mean_table[dimension, levels[row, dimension]]
-        means[row] = mean
-    return intersections(values), means
+def _sum_levels(packed: np.ndarray, table: np.ndarray) -> np.ndarray:
+    half = packed.shape[1]
+    sums = np.empty(len(packed))
+    for window in range(len(packed)):
+        total = 0.0
+        for dimension, pair in enumerate(packed[window]):
+            total += table[dimension, pair & 15] + table[half + dimension, pair >> 4]
+        sums[window] = total
+    return sums
 
 
 @kernel
-def intersections(values: np.ndarray) -> np.ndarray:
-    """The kernel matrix sum_j min(values[a, j], values[b, j]), four entries at a time so that they share loads."""
-    count = len(values)
-    gram = np.empty((count, count), np.float32)
-    for first in range(0, count, 4):
-        a, b, c, d = first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
-        for row in range(first, count):
+def _heights_at(heights: np.ndarray, levels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    values = np.empty((len(rows), len(heights)), np.float32)
+    for position, row in enumerate(rows):
+        for dimension, level in enumerate(levels[row]):
+            values[position, dimension] = heights[dimension, level]
+    return values
+
+
+@kernel
+def intersections(left: np.ndarray, right: np.ndarray, upper_only: bool) -> np.ndarray:
+    """The matrix sum_j min(left[a, j], right[b, j]), four rows at a time so that they share loads."""
+    last = len(left) - 1
+    gram = np.zeros((len(left), len(right)), np.float32)
+    for a in range(0, len(left), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for column in range(a if upper_only else 0, len(right)):
             with_a = with_b = with_c = with_d = np.float32(0)
-            for dimension in range(values.shape[1]):
-                value = values[row, dimension]
-                with_a += min(value, values[a, dimension])
-                with_b += min(value, values[b, dimension])
-                with_c += min(value, values[c, dimension])
-                with_d += min(value, values[d, dimension])
-            gram[row, a], gram[row, b], gram[row, c], gram[row, d] = with_a, with_b, with_c, with_d
-            gram[a, row], gram[b, row], gram[c, row], gram[d, row] = with_a, with_b, with_c, with_d
+            for dimension in range(right.shape[1]):
+                value = right[column, dimension]
+                with_a += min(value, left[a, dimension])
+                with_b += min(value, left[b, dimension])
+                with_c += min(value, left[c, dimension])
+                with_d += min(value, left[d, dimension])
+            gram[a, column], gram[b, column], gram[c, column], gram[d, column] = with_a, with_b, with_c, with_d
     return gram

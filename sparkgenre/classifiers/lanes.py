@@ -5,11 +5,22 @@ Numba unrolls so short a loop into scalar code, so the operation is given to LLV
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from sparkgenre.jit import kernel
+
 LANES = 16
+
+
+@kernel
+def zero_rows(count: int) -> np.ndarray:
+    """Zeros of shape (count, LANES), placed so that each row is one cache line and not parts of two."""
+    spare = np.zeros((count + 1) * LANES, np.float32)
+    start = -np.intp(spare.ctypes.data) // 4 % LANES
+    return spare[start : start + count * LANES].reshape(count, LANES)
 
 
 @intrinsic
