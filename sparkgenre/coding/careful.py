@@ -24,9 +24,8 @@ def solve_carefully(
     factor = np.zeros((rank + 1, rank + 1))
     support = np.zeros(rank + 1, np.int64)
     signs, weights = np.zeros(rank + 1), np.zeros(rank + 1)
-    size = np.int64(0)
     for row in range(len(correlations)):
-        size = _solve(gram, correlations[row], penalty, tolerance, positive, factor, support, signs, weights, size)
+        size = _solve(gram, correlations[row], penalty, tolerance, positive, factor, support, signs, weights)
         if size < 0:
             return codes, False
         for slot in range(size):
@@ -45,9 +44,9 @@ def _solve(
     support: np.ndarray,
     signs: np.ndarray,
     weights: np.ndarray,
-    size: int,
 ) -> int:
-    """Move from the previous signal's support to this one's. Returns its size, or -1 on failure."""
+    """Find one signal's support and weights. Returns the support's size, or -1 on failure."""
+    size = np.int64(0)
     gradient = np.empty(len(gram))
     candidates = np.empty(_CANDIDATES, np.int64)
     for _ in range(100 + 10 * len(gram)):
