@@ -149,7 +149,7 @@ def locate(labels: list[Label], spread: Spread = map) -> tuple[pa.Table, list[st
 def _tidy(value: object) -> str:
     if value is None or value != value:  # NaN is a data frame's blank
         return ""
-    text = str(value).encode(errors="backslashreplace").decode()  # a folder's name may not be UTF-8
+    text = str(value).encode(errors="surrogateescape").decode(errors="backslashreplace")  # a name may not be UTF-8
     return unicodedata.normalize("NFC", " ".join(text.translate(_INVISIBLE).split()))
 
 

@@ -224,6 +224,10 @@ def _read_remote(folder: _Folder) -> _Contents:
     """List one level, or arrange to list all levels at once: that costs a request per 1,000 keys, not per folder."""
     files, subfolders = _list_remote(folder.location, recursive=folder.whole)
     contents = _Contents(entries=1 + len(files) + len(subfolders))
+    if folder.location in subfolders and not folder.whole:
+        # This is how Arrow shows keys with "//" in them. It can neither list below them nor open them.
+        subfolders.remove(folder.location)
+        contents.errors.append((folder.location, "keys with a doubled slash cannot be read; rename them"))
     if subfolders and not folder.whole:
         each = _mean_entries(subfolders, PREFIX_PROBES)
         total = len(files) + each * len(subfolders)
@@ -243,10 +247,12 @@ def _mean_entries(folders: list[str], probes: int) -> int:
     count = min(probes, len(folders))
     total = 0
     for index in range(count):
+        folder = folders[(2 * index + 1) * len(folders) // (2 * count)]
         try:
-            files, subfolders = _list_remote(folders[(2 * index + 1) * len(folders) // (2 * count)], recursive=False)
+            files, subfolders = _list_remote(folder, recursive=False)
         except OSError:
             return WHOLE_PREFIX_ENTRIES + 1  # go folder by folder, so that the fault costs only its own
+        subfolders = [each for each in subfolders if each != folder]
         total += 1 + len(files) + (len(subfolders) * _mean_entries(subfolders, probes // count) if subfolders else 0)
     return total // count
 

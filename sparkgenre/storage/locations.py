@@ -13,6 +13,7 @@ import re
 import shutil
 import stat
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -152,7 +153,7 @@ def read_bytes(location: str) -> bytes:
             return file.read()
     filesystem, path = resolve(location)
     with as_os_errors(), filesystem.open_input_file(path) as remote:
-        return remote.read()
+        return _read_range(remote, 0, remote.size())
 
 
 def write_bytes(location: str, data: bytes) -> None:
@@ -385,10 +386,22 @@ def _download(remote: pa.NativeFile) -> BinaryIO:
     copy = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
     try:
         while (left := remote.size() - copy.tell()) > 0:
-            if not copy.write(remote.read_buffer(min(left, TRANSFER_BYTES))):
+            if not copy.write(_read_range(remote, copy.tell(), min(left, TRANSFER_BYTES))):
                 raise OSError("the file shrank while it was read")
         copy.seek(0)
     except BaseException:
         copy.close()
         raise
     return copy
+
+
+def _read_range(remote: pa.NativeFile, offset: int, size: int) -> bytes:
+    # Arrow cannot read, and so does not retry, a "slow down" reply that is longer than the range it asked for.
+    for attempt in range(S3_ATTEMPTS - 1):
+        try:
+            return remote.read_at(size, offset)
+        except OSError as error:
+            if "Failed to flush response stream" not in str(error):
+                raise
+            time.sleep(0.1 * 2**attempt)
+    return remote.read_at(size, offset)

@@ -92,7 +92,7 @@ def _times(batch: sheets.Batch) -> pa.Array:
 
 def _parse_times(batch: sheets.Batch, text: pa.Array) -> pa.Array:
     if pc.all(pc.match_substring_regex(text, r"^[1-9]\d{8,9}(\.\d*)?$"), min_count=0).as_py():
-        return pc.floor(text.cast(pa.float64())).cast(pa.int64()).cast(pa.timestamp("s"))
+        return pc.replace_substring_regex(text, r"\..*", "").cast(pa.int64()).cast(pa.timestamp("s"))
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         try:
             text.drop_null()[:1].cast(kind)  # a cast that fails on every row is slow
@@ -104,11 +104,11 @@ def _parse_times(batch: sheets.Batch, text: pa.Array) -> pa.Array:
 
 
 def _parse_seconds(text: str) -> int:
-    whole = text.partition(".")[0]
-    if whole.isdigit() and text.count(".") <= 1:
+    if re.fullmatch(r"\d+(\.\d*)?", text):
+        whole = text.partition(".")[0]
         if int(whole) not in _EPOCH_SECONDS and int(whole) not in _NEAR_EPOCH_SECONDS:
             raise ValueError(text)
-        return int(float(text))
+        return int(whole)
     moment = datetime.fromisoformat(text.upper().removesuffix(" UTC").replace("/", "-")).replace(microsecond=0)
     return int((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
 
