@@ -38,8 +38,8 @@ class Fusion:
             shared = {"scale": scale[columns], "ranked": ranked[columns], "seed": recipe.seed}
             if settings.kind == "hik":
                 return HikSvm.fit(vectors[:, columns], labels, weights=window_weights, cost=settings.cost, **shared)
-            measurements = settings.measurements or None
-            return Src.fit(vectors[:, columns], labels, solver=settings.solver, measurements=measurements, **shared)
+            own = settings.model_dump(exclude={"kind", "max_windows", "cost"})
+            return Src.fit(vectors[:, columns], labels, **own, **shared)
 
         return cls([fit_one(slice(*pair)) for pair in pairwise(edges)], edges, weights / weights.sum())
 

@@ -121,9 +121,11 @@ class Model:
         return Prediction(outcome.status, outcome.reason, *top[0], top, outcome.duration_s, segments)
 
     def _timeline(self, evidence: Evidence) -> list[Segment]:
-        windows = (Evidence(*(part[i : i + 1] for part in evidence)) for i in range(len(evidence.seconds)))
-        scored = ((window.seconds[0].round(2), self.scores(window)) for window in windows)
-        return [Segment(*span.tolist(), self.genres[scores.argmax()], float(scores.max())) for span, scores in scored]
+        segments = []
+        for index, (start, end) in enumerate(evidence.seconds.round(2).tolist()):
+            scores = self.scores(Evidence(*(part[index : index + 1] for part in evidence)))
+            segments.append(Segment(start, end, self.genres[scores.argmax()], float(scores.max())))
+        return segments
 
 
 def _untagged(outcome: Outcome) -> Prediction:

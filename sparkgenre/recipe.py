@@ -64,8 +64,14 @@ class ClassifierSettings(Settings):
     kind: Literal["hik", "src"] = "hik"
     max_windows: int = Field(60_000, ge=100, le=200_000)
     cost: float = Field(1.0, gt=0)
+    # The rest are for `src`.
     solver: Literal["l1", "omp"] = "l1"
-    measurements: int = Field(0, ge=0, le=4096)
+    projection: Literal["whitened", "gaussian"] = "whitened"
+    measurements: int = Field(256, ge=1, le=4096)
+    exemplars: int = Field(1500, ge=2, le=16384)
+    penalty: float = Field(0.04, gt=0, lt=1)
+    positive: bool = True
+    sparsity: int = Field(10, ge=1, le=1000)
 
 
 class Recipe(Settings):

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from py4j.protocol import Py4JError
@@ -166,6 +167,8 @@ def _new_session() -> SparkSession:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # a local run has no reason to listen on the network
         builder = builder.master("local[*,4]").config("spark.ui.enabled", "false")
+        logging = Path(__file__).with_name("log4j2.properties").as_uri()
+        builder = builder.config("spark.driver.defaultJavaOptions", f"-Dlog4j2.configurationFile={logging}")
     return builder.getOrCreate()
 
 

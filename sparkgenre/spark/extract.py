@@ -94,7 +94,7 @@ class _Extractor:
 
     def _excerpt(self, file: BinaryIO) -> tuple[list[Frames], str] | Outcome:
         try:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
             file.seek(0)
         except OSError as error:
             return Outcome("unavailable", locations.describe(error))

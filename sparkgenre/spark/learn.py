@@ -44,7 +44,7 @@ def learn(cluster: Cluster, work: Work, recipe: Recipe, framer: Framer, tracks: 
 
     whitened = [codebook for codebook in codebooks if missing[codebook.view].whiten_to]
     for name, moments in _run(cluster, "whiten", _moments, vectoriser, whitened).items():
-        mean, products = (np.mean(parts, axis=0, dtype=np.float64) for parts in zip(*moments, strict=True))
+        mean, products = (np.stack(parts).mean(axis=0) for parts in zip(*moments, strict=True))
         view = missing[name]
         with limited_threads(1):  # the same numbers whatever the driver's cores
             matrix, offset = whitening(mean, products, dimensions=view.whiten_to, strength=view.whiten_strength)

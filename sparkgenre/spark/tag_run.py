@@ -71,8 +71,10 @@ def run_tag(cluster: Cluster, library: str, model: Model, location: str, options
     summary.model_id, summary.dry_run = model.id, options.dry_run
     table = _open_table(location, dry_run=options.dry_run)
     summary.table_version_before = summary.table_version_after = table.version if table else None
-    choices = {"retag": options.retag, "retry_failed": options.retry_failed, "limit": options.limit}
-    with plan_run(table, _listing(cluster, library, summary), model_id=model.id, **choices) as plan:
+    tracks = _listing(cluster, library, summary)
+    with plan_run(
+        table, tracks, model_id=model.id, retag=options.retag, retry_failed=options.retry_failed, limit=options.limit
+    ) as plan:
         _record_plan(plan, summary)
         root = None if is_manifest(library) else library
         marking = options.mark_missing and not summary.unlisted_folders

@@ -51,7 +51,7 @@ class Work:
 
     def require_shared(self, cluster: Cluster) -> None:
         """Refuse a folder in which executors do not find what the driver writes."""
-        if cluster.context.master.partition("[")[0] == "local":
+        if str(cluster.context.master).partition("[")[0] == "local":
             return
         probe = self.file(f"probe-{uuid.uuid4().hex}")
         locations.write_bytes(probe, b"")

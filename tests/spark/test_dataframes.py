@@ -1,0 +1,42 @@
+import json
+
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+
+import sparkgenre
+from tests.conftest import SMALL_RECIPE
+
+
+@pytest.mark.end_to_end
+def test_every_interface_gives_the_same_tags(spark, cli, model, unseen, tmp_path):
+    paths = sorted(map(str, unseen.glob("*/*.wav")))
+    frame = spark.createDataFrame([(path,) for path in paths], ["path"])
+    cli("tag", unseen, "--model", model, "--table", tmp_path / "tags")
+    Pipeline(stages=[sparkgenre.GenreTagger(model)]).fit(frame).save(str(tmp_path / "pipeline"))
+    answers = [
+        sparkgenre.read_tags(spark, tmp_path / "tags").collect(),
+        sparkgenre.tag(frame, model).collect(),
+        PipelineModel.load(str(tmp_path / "pipeline")).transform(frame).collect(),
+        map(json.loads, cli("predict", *paths, "--model", model, "--json").splitlines()),
+    ]
+    tags = [{row["path"]: (row["genre"], row["confidence"]) for row in answer} for answer in answers]
+    assert len(tags[0]) == 8
+    assert all(each == tags[0] for each in tags)
+
+
+def test_tag_keeps_the_callers_rows_and_columns(spark, model, unseen):
+    given = [(str(unseen / "piano/06.wav"), "jazz", {"a": [1]}), ("/absent.mp3", None, {}), (None, "pop", None)]
+    frame = spark.createDataFrame(given, "file string, genre string, `a.b` map<string, array<int>>")
+    with pytest.raises(sparkgenre.InputError, match="already has genre"):
+        sparkgenre.tag(frame, model, path_column="file")
+    tagged = sparkgenre.tag(frame, model, path_column="file", prefix="new_", timeline=True).collect()
+    assert [tuple(row)[:3] for row in tagged] == given
+    assert [row.new_status for row in tagged] == ["ok", "unavailable", "unreadable"]
+    assert tagged[0].new_genre == tagged[0].new_top[0].genre == tagged[0].new_timeline[0].genre == "piano"
+
+
+def test_a_model_is_trained_from_a_dataframe(spark, library, unseen, tmp_path):
+    labelled = spark.createDataFrame([(str(p), p.parent.name) for p in library.glob("*/*.wav")], ["path", "genre"])
+    trained = sparkgenre.train(labelled, tmp_path / "model", recipe=SMALL_RECIPE, settings={"seed": 3})
+    assert sparkgenre.Model.load(tmp_path / "model").id == trained.id
+    assert trained.predict(unseen / "techno/07.wav").genre == "techno"
