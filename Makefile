@@ -1,0 +1,68 @@
+# Every target does its own set-up, in $(VENV). It needs only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+# 4 or 3.5: the lock file to install from.
+SPARK ?= 4
+
+LOCK := locks/spark-$(SPARK).txt
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints $(LOCK)
+
+# A Spark installed on this machine must not stand in for the locked one.
+unexport SPARK_HOME SPARK_CONF_DIR PYSPARK_PYTHON PYSPARK_DRIVER_PYTHON PYTHONPATH
+
+.PHONY: help install install-test demo test lint end-to-end format lock pack check-deploy check-cluster check-install
+
+help:
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(LOCK) uv
+
+install: $(BIN)/uv ## install sparkgenre, with Java 17 if no suitable Java is found
+	$(INSTALL) --group setup --editable .
+	@$(BIN)/python -m deploy.java
+
+install-test: install
+	$(INSTALL) --editable '.[test]'
+
+demo: install ## train on synthetic music and tag unseen tracks
+	$(BIN)/sparkgenre demo
+
+test: lint ## lint, check types and run the tests
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: install-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+end-to-end: install-test ## run only the end-to-end tests
+	$(BIN)/pytest -m end_to_end $(PYTEST_ARGS)
+
+format: install-test ## format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+lock: $(BIN)/uv ## bring the lock files in line with pyproject.toml; LOCK_ARGS=--upgrade renews them
+	for spark in 3.5 4; do \
+	  echo "pyspark==$$spark.*" | $(BIN)/uv pip compile pyproject.toml --extra test --group setup --constraints - \
+	    --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet \
+	    --output-file locks/spark-$$spark.txt $(LOCK_ARGS) || exit; \
+	done
+
+pack: $(BIN)/uv ## pack Python, the code and its libraries for spark-submit --archives
+	$(INSTALL) --group setup
+	$(BIN)/python -m deploy.pack --lock $(LOCK) $(PACK_ARGS)
+
+check-deploy: $(BIN)/uv ## lint the Dockerfile and the scripts, validate the Kubernetes job, import the Airflow DAG
+	$(INSTALL) --group setup
+	$(BIN)/python -m deploy.checks.examples
+
+check-cluster: install-test pack ## kill a worker of a standalone cluster in mid-run; LIBRARY has a folder for each genre
+	$(BIN)/python -m deploy.checks.standalone $(if $(LIBRARY),--library "$$LIBRARY")
+
+check-install: install ## install from a wheel, from git and beside another PySpark, and run each
+	$(BIN)/python -m deploy.checks.installs
