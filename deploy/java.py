@@ -32,16 +32,14 @@ def use(java_home: Path, site_packages: Path) -> None:
 
 
 def main() -> None:
-    folder = Path(sys.prefix, "java")
-    java_home = folder / "lib" / "jvm"
-    if not (java_home / "bin" / "java").exists():
-        if found_version() in SUITABLE[version("pyspark").partition(".")[0]]:
-            return
-        from deploy import conda_forge
+    if found_version() in SUITABLE[version("pyspark").partition(".")[0]]:
+        return
+    from deploy import conda_forge
 
-        print(f"No suitable Java was found; installing conda-forge's OpenJDK 17 in {folder}", flush=True)
-        conda_forge.install(["openjdk=17"], folder)
-    use(java_home, Path(sysconfig.get_path("purelib")))
+    folder = Path(sys.prefix, "java")
+    print(f"No suitable Java was found; installing conda-forge's OpenJDK 17 in {folder}", flush=True)
+    conda_forge.install(["openjdk=17"], folder)
+    use(folder / "lib" / "jvm", Path(sysconfig.get_path("purelib")))
 
 
 if __name__ == "__main__":
