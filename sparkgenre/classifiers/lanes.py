@@ -24,7 +24,7 @@ def zero_rows(count: int) -> np.ndarray:
 
 
 @intrinsic
-def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any, factor: Any) -> Any:
+def _add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any, factor: Any) -> Any:
     """`target[target_row] += factor * source[source_row]`, both arrays read as (-1, LANES). No bounds are checked."""
     if any(array.dtype != types.float32 or array.layout != "C" for array in (target, source)):
         return None
@@ -42,3 +42,6 @@ def add_row(_: Any, target: Any, target_row: Any, source: Any, source_row: Any, 
         builder.store(builder.fadd(builder.load(address(0), align=4), term, flags=["contract"]), address(0), align=4)
 
     return types.void(target, types.intp, source, types.intp, types.float32), generate
+
+
+add_row: Any = _add_row  # called from compiled code, without the first argument
