@@ -44,7 +44,8 @@ WHOLE_PREFIX_ENTRIES = 500_000  # a recursive listing cannot be paused, so it is
 PREFIX_PROBES = 8
 LOOK_UPS_IN_PROCESS = 20_000
 LOOK_UPS_PER_WAVE = 500_000
-LOOK_UPS_PER_TASK = 250  # at least; fewer would not pay for the task
+LOCAL_LOOK_UPS_PER_TASK = 5_000  # at least; fewer would not pay for the task
+REMOTE_LOOK_UPS_PER_TASK = 250
 REQUEST_THREADS = 16
 MAX_SPELLINGS = 32
 
@@ -277,10 +278,11 @@ def _look_up_wave(tracks: pa.Table, spread: Spread, respell: bool) -> pa.Table:
     if not paths:
         return tracks
     measure = partial(_measure_all, respell=respell)
-    if len(paths) <= LOOK_UPS_IN_PROCESS and all(map(locations.is_local, paths)):
+    is_local = all(map(locations.is_local, paths))
+    if is_local and len(paths) <= LOOK_UPS_IN_PROCESS:
         found = measure(paths)
     else:
-        step = max(LOOK_UPS_PER_TASK, -(-len(paths) // WAVE_TASKS))
+        step = max(LOCAL_LOOK_UPS_PER_TASK if is_local else REMOTE_LOOK_UPS_PER_TASK, -(-len(paths) // WAVE_TASKS))
         found = pa.concat_tables(spread(measure, [paths[start : start + step] for start in range(0, len(paths), step)]))
     for name in ("path", "size", "modified_at", "absent"):
         given = tracks[name].combine_chunks()
