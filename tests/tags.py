@@ -3,7 +3,9 @@
 from datetime import UTC, datetime
 
 import pyarrow as pa
+from pyarrow import fs
 
+from sparkgenre.storage import locations
 from sparkgenre.storage.plan import plan_run
 from sparkgenre.storage.schema import FILE_SCHEMA, RESULT_SCHEMA
 from sparkgenre.storage.table import TagTable
@@ -33,8 +35,10 @@ def commit(table, *results, model_id="m1", run_id="r1"):
 
 
 def rows(table):
-    """The newest rows by path, read by Delta itself."""
-    found = pa.table(TagTable.open(table.location).log.delta.scan().read_all()).to_pylist()
+    """The newest rows by path, from the files that Delta itself names."""
+    filesystem, folder = locations.resolve(table.location)
+    delta = TagTable.open(table.location).log.delta
+    found = delta.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(folder, filesystem)).to_table().to_pylist()
     by_path = {row["path"]: row for row in found}
     ids = [row["track_id"] for row in found if row["track_id"] is not None]
     assert len(by_path) == len(found), "a path has two rows"
@@ -53,3 +57,19 @@ def run(table, *tracks, model_id="m1", **options):
             commit(table, *results, model_id=model_id, run_id="run")
             decoded += chunk["path"].to_pylist()
     return decoded
+
+
+def commit_in_race(location, name, start):
+    start.wait(120)
+    table = TagTable.open_or_create(location)
+    for number in range(4):
+        own, shared = tagged(f"/{name}/{number}"), tagged(f"/shared/{number}", genre=name)
+        commit(table, own, shared, tagged(f"/moving/{name}{number}", "moving"), run_id=name)
+
+
+def commit_for_ever(location, working):
+    table = TagTable.open_or_create(location)
+    while True:
+        size = table.version + 2
+        commit(table, *(tagged(f"/{number}", size=size) for number in range(20)))
+        working.set()

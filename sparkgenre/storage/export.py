@@ -1,7 +1,6 @@
 """Write the tag table, or what changed in it, as one CSV, Parquet or JSON Lines file."""
 
 import codecs
-import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import closing

@@ -197,7 +197,7 @@ def plan_run(
     """Plan a run over `tracks` (FILE_SCHEMA, and optionally `absent`) against `table`, or against an empty one."""
     if limit is not None and limit < 0:
         raise InputError(f"The limit is a number of tracks, and cannot be {limit}.")
-    db = Scratch(memory_mb=640)
+    db = Scratch()
     try:
         db.load("listing", _LISTING_SCHEMA, map(_as_listing, tracks))
         with table_errors(table.location) if table else nullcontext():

@@ -9,17 +9,18 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+MEMORY_MB = 448  # a run holds two: one for its plan, one for its commits
 LOAD_BYTES = 16 << 20  # small tables are gathered up to this size, since each INSERT has a fixed cost
 
 
 class Scratch:
-    """DuckDB within `memory_mb`. Users' text enters only as `$name` parameters or as Arrow data."""
+    """DuckDB within `MEMORY_MB`. Users' text enters only as `$name` parameters or as Arrow data."""
 
-    def __init__(self, memory_mb: int = 512) -> None:
+    def __init__(self) -> None:
         folder = tempfile.mkdtemp(prefix="sparkgenre-")
         self._db = duckdb.connect(
             config={
-                "memory_limit": f"{memory_mb}MiB",
+                "memory_limit": f"{MEMORY_MB}MiB",
                 "temp_directory": folder,
                 "threads": 2,  # each thread needs its own share of the memory
                 "preserve_insertion_order": False,

@@ -79,7 +79,8 @@ WHERE new IS DISTINCT FROM {
 _ASSIGN_IDS = """
 WITH claim AS (
     SELECT given.*, if(brings_row, coalesce(holder.path, own.path), coalesce(own.path, holder.path)) AS old_path
-    FROM given LEFT JOIN earlier own ON own.path = given.path LEFT JOIN earlier holder ON holder.track_id = given.track_id
+    FROM given LEFT JOIN earlier own ON own.path = given.path
+    LEFT JOIN earlier holder ON holder.track_id = given.track_id
     WHERE own.track_id IS DISTINCT FROM given.track_id
 )
 SELECT old.* EXCLUDE (tagged_at) REPLACE (claim.path AS path, claim.track_id AS track_id, $run_id AS run_id)

@@ -127,7 +127,9 @@ def rollback(location: str, version: int) -> int:
                 break
             stamp = log.next_stamp()
             query = """
-                SELECT restored.* REPLACE (coalesce(present.tagged_at, make_timestamp($stamp)::TIMESTAMPTZ) AS tagged_at)
+                SELECT restored.* REPLACE (
+                    coalesce(present.tagged_at, make_timestamp($stamp)::TIMESTAMPTZ) AS tagged_at
+                )
                 FROM restored LEFT JOIN present USING (path, tagged_at) ORDER BY path
             """
             added = data_files.write_all(log.location, db.stream(query, data_files.FILE_ROWS, stamp=stamp))
