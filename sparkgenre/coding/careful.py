@@ -49,9 +49,13 @@ def _solve(
     size = np.int64(0)
     gradient = np.empty(len(gram))
     candidates = np.empty(_CANDIDATES, np.int64)
+    largest = 0.0
+    for value in correlation:
+        largest = max(largest, abs(value))
     for _ in range(100 + 10 * len(gram)):
         size = _fit_support(correlation, penalty, factor, support, signs, weights, size)
-        slack = tolerance + _full_gradient(gram, correlation, support, signs, weights, size, gradient)
+        _full_gradient(gram, correlation, support, signs, weights, size, gradient)
+        slack = tolerance + _rounding_error(gram, largest, support, weights, size)
         stationary = True
         for slot in range(size):
             stationary &= abs(signs[slot] * gradient[support[slot]] - penalty) <= slack
@@ -64,10 +68,9 @@ def _solve(
             for slot in range(size):
                 slope -= signs[slot] * weights[slot] * gram[support[slot], atom]
             sign = 1.0 if positive or slope > 0 else -1.0
+            slack = tolerance + _rounding_error(gram, largest, support, weights, size)
             if sign * slope > penalty + slack:
                 size = _add_atom(gram, atom, sign, sign * slope - penalty, factor, support, signs, weights, size)
-                if size < 0:
-                    return -1
     return -1
 
 
@@ -106,17 +109,22 @@ def _full_gradient(
     weights: np.ndarray,
     size: int,
     gradient: np.ndarray,
-) -> float:
-    """Correlate the residual with every atom. Returns a bound on the rounding error."""
-    magnitude = 0.0
+) -> None:
+    """Correlate the residual with every atom."""
     for atom in range(len(gram)):
         gradient[atom] = correlation[atom]
-        magnitude = max(magnitude, abs(correlation[atom]))
     for slot in range(size):
         row, weight = gram[support[slot]], signs[slot] * weights[slot]
-        magnitude += weights[slot] * row[support[slot]]
         for atom in range(len(gram)):
             gradient[atom] -= weight * row[atom]
+
+
+@kernel
+def _rounding_error(gram: np.ndarray, correlation: float, support: np.ndarray, weights: np.ndarray, size: int) -> float:
+    """How much of a slope may be rounding, given the largest correlation."""
+    magnitude = correlation
+    for slot in range(size):
+        magnitude += weights[slot] * gram[support[slot], support[slot]]
     return _ROUNDING * magnitude
 
 
@@ -150,7 +158,7 @@ def _add_atom(
     weights: np.ndarray,
     size: int,
 ) -> int:
-    """Raise the weight of `atom` until its violation is gone. Returns the new size, or -1 on failure."""
+    """Raise the weight of `atom` until its violation is gone. Returns the new size."""
     direction = np.empty(size)
     weight = 0.0
     while True:
@@ -168,8 +176,8 @@ def _add_atom(
         for slot in range(size):
             if direction[slot] > 0 and weights[slot] < step * direction[slot]:
                 step, blocker = weights[slot] / direction[slot], slot
-        if step == np.inf:
-            return -1
+        if step == np.inf:  # the objective is bounded, so this violation is rounding: the next round looks again
+            return size
         for slot in range(size):
             weights[slot] -= step * direction[slot]
         weight += step

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sparkgenre.coding.checks import as_matrix, as_penalty, check_choice
 from sparkgenre.coding.encoders import Solver
-from sparkgenre.coding.odl import learn_online
+from sparkgenre.coding.odl import learn_online, unit_rows
 from sparkgenre.coding.reference import learn_with_spams
 from sparkgenre.errors import InputError
 
@@ -44,10 +44,10 @@ def learn_codebook(
     rng = np.random.default_rng(seed)
     exemplars = signals[np.resize(rng.permutation(len(signals)), size)]
     if method == "odl":
-        atoms = (exemplars / np.linalg.norm(exemplars.astype(np.float64), axis=1, keepdims=True)).astype(np.float32)
+        penalty = as_penalty(penalty)
         if solver == "spams":
-            return learn_with_spams(signals, atoms, penalty=as_penalty(penalty), positive=positive, passes=passes)
-        return learn_online(signals, atoms, penalty=as_penalty(penalty), positive=positive, passes=passes, rng=rng)
+            return learn_with_spams(signals, unit_rows(exemplars), penalty=penalty, positive=positive, passes=passes)
+        return learn_online(signals, exemplars, penalty=penalty, positive=positive, passes=passes, rng=rng)
     if method == "kmeans" and len(signals) > size:
         return _cluster_centres(signals, exemplars, rng)
     return exemplars
