@@ -30,6 +30,7 @@ PROPERTIES = {
     FORMAT_KEY: str(FORMAT_VERSION),
     "delta.logRetentionDuration": f"interval {HISTORY_DAYS} days",
     "delta.deletedFileRetentionDuration": f"interval {HISTORY_DAYS} days",
+    "delta.enableExpiredLogCleanup": "false",  # see `forget_expired_versions`
     "delta.checkpointInterval": "20",
 }
 _LAST_PATH = chr(sys.maxunicode)
@@ -51,6 +52,8 @@ def table_errors(location: str) -> Iterator[None]:
         yield
     except (OSError, DeltaError, pa.ArrowInvalid) as error:
         cause = locations.describe(error if isinstance(error, OSError) else OSError(str(error)))
+        if re.search("lacked (the necessary privileges|valid authentication)", str(error)):
+            cause = "the store denied access; check the credentials and the bucket's policy"
         raise SparkgenreError(f"Cannot use the tag table {location}: {cause}.") from None
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         cause = str(error).partition("\n")[0]
@@ -147,6 +150,21 @@ class DeltaLog:
             raise
         self.delta.load_as_version(version)
         return True
+
+    def forget_expired_versions(self) -> None:
+        """Delete the log entries that no version current within HISTORY_DAYS needs.
+
+        Delta goes by when a version was made, and so drops the one before a bad run that follows a quiet month.
+        """
+        cutoff_ms = (time.time() - HISTORY_DAYS * 86_400) * 1000
+        oldest_needed = next((commit.version for commit in self.commits() if commit.time_ms < cutoff_ms), 0)
+        folder = locations.join(self.location, "_delta_log")
+        versions = {name: int(name[:20]) for name in locations.names(folder) if name[:20].isdecimal()}
+        checkpoints = (version for name, version in versions.items() if name[20:] == ".checkpoint.parquet")
+        first_kept = max((version for version in checkpoints if version <= oldest_needed), default=0)
+        for name, version in versions.items():  # oldest first, so that a kill leaves no gap
+            if version < first_kept:
+                locations.remove(locations.join(folder, name))
 
     def _add_actions(self) -> list[dict[str, Any]]:
         actions = pa.table(self.delta.get_add_actions(flatten=True))

@@ -93,7 +93,7 @@ def compact(location: str) -> Compaction:
         files_before = len(log.files())
         written = _merge_untidy_files(log)
         log.delta.create_checkpoint()
-        log.delta.cleanup_metadata()
+        log.forget_expired_versions()
         # Delta would also delete whatever else a user keeps in the folder.
         expired = [name for name in log.delta.vacuum(dry_run=True, full=True) if data_files.NAME.fullmatch(name)]
         deletions = data_files.in_threads(lambda name: locations.remove(locations.join(log.location, name)), expired)

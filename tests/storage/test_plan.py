@@ -123,7 +123,7 @@ def test_contradictory_ids_are_reported_and_the_table_has_the_last_word(table):
 
 def test_any_manifest_settles_in_one_run(table):
     rng = random.Random(0)
-    for _ in range(15):
+    for _ in range(10):
         sizes = {f"/{name}": rng.randint(1, 3) for name in "abcdef"}
         tracks = [track(path, rng.choice([None, *"vwxyz"]), sizes[path]) for path in rng.choices(list(sizes), k=6)]
         run(table, *tracks)

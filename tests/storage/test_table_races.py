@@ -31,7 +31,8 @@ def test_overlapping_runs_neither_duplicate_nor_lose_a_row(place):
     assert [row["track_id"] for path, row in found.items() if "moving" in path] == ["moving"]
 
 
-def test_a_kill_leaves_whole_commits_and_the_next_run_carries_on(tmp_path):
+def test_a_kill_leaves_whole_commits_and_the_next_run_carries_on(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("left-by-kills")))
     rng = random.Random(0)
     for _ in range(3):
         working = SPAWN.Event()

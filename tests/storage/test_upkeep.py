@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from sparkgenre.errors import InputError
-from sparkgenre.storage import data_files, locations, upkeep
+from sparkgenre.storage import data_files, delta_log, locations, upkeep
 from sparkgenre.storage.export import export
 from sparkgenre.storage.table import TagTable
 from tests.tags import commit, failed, rows, run, tagged, track
@@ -52,29 +52,30 @@ def test_compact_merges_nightly_files_and_leaves_the_rest(place, monkeypatch):
     assert TagTable.open(place, 3).dataset().count_rows() == 48
 
 
-def make_older(folder, days):
-    """Move everything that has happened in a table into the past."""
+def backdate(folder, days):
+    """Move what has just happened in a table into the past."""
     shift_ms = days * 86_400_000
-    for entry in (folder / "_delta_log").glob("*.json"):
-        actions = [json.loads(line) for line in entry.read_text().splitlines()]
-        for fields in (fields for action in actions for fields in action.values()):
-            for key in {"timestamp", "deletionTimestamp"} & set(fields):
-                fields[key] -= shift_ms
-        entry.write_text("\n".join(map(json.dumps, actions)))
-    for file in folder.rglob("*"):
-        os.utime(file, (time.time(), file.stat().st_mtime - shift_ms / 1000))
+    for file in [file for file in folder.rglob("*.*") if file.stat().st_mtime > time.time() - 3600]:
+        if file.suffix == ".json":
+            actions = [json.loads(line) for line in file.read_text().splitlines()]
+            for fields in (fields for action in actions for fields in action.values()):
+                for key in {"timestamp", "deletionTimestamp"} & set(fields):
+                    fields[key] -= shift_ms
+            file.write_text("\n".join(map(json.dumps, actions)))
+        os.utime(file, (time.time(), time.time() - shift_ms / 1000))
 
 
 def test_compact_keeps_thirty_days_of_history_and_no_more(table, tmp_path):
     folder = tmp_path / "tags"
     for genre in ("first", "second"):
         commit(table, tagged("/a", genre=genre))
-    table.log.delta.create_checkpoint()
+    backdate(folder, days=31)
+    TagTable.open(folder).log.delta.create_checkpoint()
     (folder / "summary.json").write_text("{}")
     (folder / f"tags-{'0' * 32}.parquet").write_text("left by a killed run")
-    make_older(folder, days=2)
+    backdate(folder, days=31)
     commit(TagTable.open(folder), tagged("/a", genre="third"))
-    make_older(folder, days=29)
+    backdate(folder, days=29)
     under_way = folder / f"tags-{'1' * 32}.parquet"
     under_way.write_text("not committed yet")
     assert upkeep.compact(table.location).files_deleted == 2
@@ -116,3 +117,12 @@ def test_rollback_needs_a_version_that_is_whole(table):
         upkeep.rollback(table.location, 1)
     upkeep.rollback(table.location, 0)
     assert rows(table) == {}
+
+
+def test_expired_files_are_deleted_on_any_storage(place, monkeypatch):
+    monkeypatch.setitem(delta_log.PROPERTIES, "delta.deletedFileRetentionDuration", "interval 0 seconds")
+    table = TagTable.open_or_create(locations.join(place, "50% a#b"))
+    for genre in ("first", "second"):
+        commit(table, tagged("/a", genre=genre))
+    assert upkeep.compact(table.location).files_deleted == 1
+    assert locations.names(table.location) == ["_delta_log", table.log.files()[0].name]
