@@ -46,8 +46,10 @@ class VectorQuantiser:
         atoms = as_atoms(atoms)
         # Spectra share a large common part, which would use up float32's digits.
         self._centre = atoms.mean(axis=0)
-        self._atoms = atoms - self._centre
-        self._half_energies = 0.5 * np.square(self._atoms).sum(axis=1)
+        offsets = atoms.astype(np.float64) - self._centre
+        scale = np.abs(offsets).max() or 1.0  # keeps products within float32's range
+        self._atoms = (offsets / scale).astype(np.float32)
+        self._half_energies = (0.5 * np.square(offsets).sum(axis=1) / scale).astype(np.float32)
 
     def encode(self, signals: ArrayLike) -> sparse.csr_matrix:
         signals = as_matrix(signals, "signals", columns=self._atoms.shape[1])

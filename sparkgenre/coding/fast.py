@@ -92,6 +92,8 @@ def solve_fast(
         if solved[row]:
             _write_code(state, data, indices, indptr[row])
             indptr[row + 1] += state.size
+        elif weight_limit > 0:
+            state.size = CAPACITY  # a failure can leave NaN past the support, so clear everything
         _clear(state)
 
 
@@ -137,14 +139,14 @@ def _gram_row(state: State, slot: int, count: int) -> tuple[int, float]:
 def _measure_support(state: State, gradient: np.ndarray) -> float:
     """Move the support's slopes from `gradient` to `factors`, less the penalty that they should equal.
 
-    Returns the largest error.
+    Returns the largest error, which is infinite if rounding has left a weight that is not positive.
     """
     worst = _ZERO
     for slot in range(state.size):
         state.factors[slot] = state.signs[slot] * gradient[state.support[slot]] - state.penalty
         gradient[state.support[slot]] = 0
-        worst = max(worst, abs(state.factors[slot]))
-    return worst
+        worst = max(worst, abs(state.factors[slot]) if state.weights[slot] > 0 else _INFINITY)
+    return float(worst)
 
 
 @inlined
@@ -169,13 +171,13 @@ def _steepness(state: State, slopes: Lanes) -> Lanes:
 
 @kernel
 def _refine_weights(state: State) -> None:
-    """Take a Newton step on the errors in `factors`, and drop any atom whose weight that makes negative."""
+    """Take a Newton step on the errors in `factors`, and drop every atom whose weight is then not positive."""
     for start in range(0, state.size, LANES):
         step = _combine_rows(state.factors, state.size, state.inverse, start, _STRIDE)
         store(state.weights, start, load(state.weights, start) + step)
     slot = 0
     while slot < state.size:
-        if state.weights[slot] < 0:
+        if state.weights[slot] <= 0:
             _drop_atom(state, slot, state.weights)
             slot = 0
         else:
@@ -248,14 +250,14 @@ def _find_direction(state: State, lane: int, sign: float, overlap: float) -> Non
 
 
 @inlined
-def _longest_step(state: State, step: float) -> tuple[float, int]:
+def _longest_step(state: State, step: Any) -> tuple[float, int]:
     """`step`, or less where a weight would reach zero first; and that weight's slot, or -1."""
     blocker = -1
     for start in range(0, state.size, LANES):
         direction = load(state.direction, start)
         room, lane = largest(if_greater(direction, 0, (0 - load(state.weights, start)) / direction, -_INFINITY))
         if -room < step:
-            step, blocker = -room, start + lane
+            step, blocker = max(-room, _ZERO), start + lane
     return step, blocker
 
 

@@ -10,7 +10,7 @@ from sparkgenre.coding.lasso import sparse_encode
 from sparkgenre.jit import kernel
 
 _BATCH = 512
-_FORGETTING = 3  # a batch's weight grows with this power of its step: early codes were made with poor atoms
+_FORGETTING = 4  # a batch's weight grows with this power of its step: early codes were made with poor atoms
 _DEAD = 1e-6  # an atom used less than this, relative to the average atom, is replaced
 _GROUP = 32  # atoms whose updates share one matrix product
 
@@ -38,6 +38,7 @@ def learn_online(
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Non-zero rows of any scale, at unit norm."""
     return (rows / np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)).astype(np.float32)
 
 

@@ -30,6 +30,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def _operation(definition: Callable[..., Any]) -> Any:
+    """An operation for kernels, which call it without `definition`'s first argument."""
+    return intrinsic(definition)
+
+
 class _LanesType(types.Type):
     pass
 
@@ -83,7 +88,7 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-@intrinsic
+@_operation
 def load(_: Any, array: Any, start: Any) -> Any:
     """`array.flat[start : start + LANES]`."""
 
@@ -93,7 +98,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     return _lanes(array, types.intp), generate
 
 
-@intrinsic
+@_operation
 def store(_: Any, array: Any, start: Any, values: Any) -> Any:
     """`array.flat[start : start + LANES] = values`."""
 
@@ -103,13 +108,13 @@ def store(_: Any, array: Any, start: Any, values: Any) -> Any:
     return types.void(array, types.intp, _lanes), generate
 
 
-@intrinsic
+@_operation
 def full(_: Any, number: Any) -> Any:
     """`number` in every lane."""
     return _lanes(number), lambda *call: _as_lanes(*call)[0]
 
 
-@intrinsic
+@_operation
 def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`np.where(left > right, then, otherwise)`."""
 
@@ -120,7 +125,7 @@ def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return _lanes(left, right, then, otherwise), generate
 
 
-@intrinsic
+@_operation
 def largest(_: Any, values: Any) -> Any:
     """The largest value and its first lane. With NaN among the values, some value and some lane."""
 
@@ -135,7 +140,7 @@ def largest(_: Any, values: Any) -> Any:
     return types.Tuple((types.float32, types.intp))(_lanes), generate
 
 
-@intrinsic
+@_operation
 def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     """`array.flat[start + offsets]`, for an array of `LANES` uint32 offsets."""
 
@@ -151,7 +156,7 @@ def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     return _lanes(array, types.intp, offsets), generate
 
 
-@intrinsic
+@_operation
 def total(_: Any, values: Any) -> Any:
     """The sum of the lanes."""
 
@@ -161,7 +166,7 @@ def total(_: Any, values: Any) -> Any:
     return types.float32(_lanes), generate
 
 
-@intrinsic
+@_operation
 def with_lane(_: Any, values: Any, lane: Any, number: Any) -> Any:
     """`values` with `number` in `lane`, if there is such a lane. Unlike a scalar store, it stalls no later load."""
 

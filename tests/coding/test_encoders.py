@@ -11,10 +11,10 @@ from sparkgenre.errors import InputError
 every_encoder = pytest.mark.parametrize(("kind", "solver"), [("l1", "native"), ("l1", "spams"), ("l2", "native")])
 
 
-@pytest.mark.parametrize("offset", [0, 1000])
-def test_vector_quantisation_puts_a_one_at_the_nearest_atom(offset):
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1000, 1), (0, 1e25), (0, 1e-25)])
+def test_vector_quantisation_puts_a_one_at_the_nearest_atom(offset, scale):
     rng = np.random.default_rng(0)
-    signals, atoms = ((rng.normal(size=(count, 10)) + offset).astype(np.float32) for count in (1500, 20))
+    signals, atoms = ((scale * rng.normal(size=(count, 10)) + offset).astype(np.float32) for count in (1500, 20))
     codes = make_encoder(atoms, kind="l2", penalty=0.1, positive=True).encode(signals)
     np.testing.assert_array_equal(codes.toarray(), np.eye(20)[cdist(signals, atoms).argmin(axis=1)])
 
