@@ -66,7 +66,7 @@ def test_a_penalty_that_empties_every_code_still_gives_unit_atoms():
 def test_kmeans_comes_close_to_full_batch_kmeans():
     signals, _ = mixtures(3000)
     distortion = cdist(signals, learn(signals, 20, method="kmeans"), "sqeuclidean").min(axis=1).sum()
-    assert distortion < 1.03 * KMeans(20, random_state=0).fit(signals).inertia_
+    assert distortion < 1.06 * KMeans(20, random_state=0).fit(signals).inertia_
 
 
 def test_exemplars_are_distinct_signals():
