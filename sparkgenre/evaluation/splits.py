@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from sparkgenre.storage.labels import Label
 DEFAULT_FOLDS = 5
 Split = Literal["artist", "random", "column"]
 Fold = tuple[list[Track], list[Track]]  # train, test
+T = TypeVar("T", Track, Label)
 
 
 def choose_split(labels: Sequence[Label], asked: Split | None, folds: int) -> Split:
@@ -34,7 +35,7 @@ def choose_split(labels: Sequence[Label], asked: Split | None, folds: int) -> Sp
     return split
 
 
-def make_folds(tracks: Sequence[Track], split: Split, *, folds: int, seed: int) -> list[Fold]:
+def make_folds(tracks: Sequence[T], split: Split, *, folds: int, seed: int) -> list[tuple[list[T], list[T]]]:
     """Folds in which genres keep their proportions as nearly as artists allow. A fold with no test track is dropped."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 

@@ -17,7 +17,7 @@ from sparkgenre.recipe import Recipe
 from sparkgenre.selection import L, choose_tracks, drop_small_genres
 from sparkgenre.spark.cluster import Cluster
 from sparkgenre.spark.extract import Extraction, Row, extract
-from sparkgenre.spark.work import Track, Work
+from sparkgenre.spark.work import Work
 from sparkgenre.storage import labels as label_files
 from sparkgenre.storage import locations
 from sparkgenre.storage.labels import Label, Labels
@@ -50,7 +50,7 @@ class Account:
             more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
             yield f"Left out {len(names):,} ({reason}): {', '.join(names[:_EXAMPLES])}{more}"
 
-    def use(self, tracks: Sequence[Track]) -> None:
+    def use(self, tracks: Sequence[L]) -> None:
         self.used, self.by_genre = len(tracks), dict(sorted(Counter(track.genre for track in tracks).items()))
 
 
