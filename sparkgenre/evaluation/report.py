@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkgenre.evaluation.metrics import measure
+from sparkgenre.evaluation.page import render
 from sparkgenre.evaluation.splits import Split
 from sparkgenre.model import Model
 from sparkgenre.storage import locations
@@ -27,6 +28,7 @@ def write_report(
     }
     write_parquet(locations.join(folder, "predictions.parquet"), predictions)
     write_json(locations.join(folder, "metrics.json"), metrics)
+    locations.write_bytes(locations.join(folder, "report.html"), render(metrics, predictions, model).encode())
     return metrics
 
 
