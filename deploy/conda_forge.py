@@ -29,7 +29,7 @@ def install(packages: list[str], folder: Path, *, linux: str | None = None) -> N
 def _oldest_linux() -> list[rattler.GenericVirtualPackage]:
     versions = {"__glibc": OLDEST_GLIBC, "__linux": "4.18", "__unix": "0"}
     return [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in versions.items()
     ]
 
