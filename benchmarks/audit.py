@@ -1,4 +1,4 @@
-"""What `audit` finds in GTZAN: python -m benchmarks.audit DATA [repeats|swaps] [--recipe NAME]
+"""What `audit` finds in GTZAN: python -m benchmarks.audit DATA [repeats|swaps|scale] [--recipe NAME]
 
 DATA holds gtzan/, gtzan-lossless/, gtzan-artists.csv and gtzan-meta/index.txt (Sturm's index).
 
@@ -9,6 +9,8 @@ to which the index gives the same title (or no title, within one genre).
 import argparse
 import csv
 import re
+import time
+import tracemalloc
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import combinations
@@ -17,16 +19,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import soxr
+from scipy.io import wavfile
 from scipy.signal import correlate
 
 from sparkgenre import cli
 from sparkgenre.audio import isolation
 from sparkgenre.audio.results import SAMPLE_RATE
-from sparkgenre.evaluation.repeats import find_repeats
+from sparkgenre.evaluation.repeats import candidates, find_repeats
+from sparkgenre.features.fingerprints import BITS, fingerprint
 from sparkgenre.recipe import load_recipe
 from sparkgenre.selection import grouped
 from sparkgenre.spark.cluster import Cluster
-from sparkgenre.spark.fingerprint import passages, with_fingerprint_frames
+from sparkgenre.spark.fingerprint import Passage, passages, with_fingerprint_frames
 from sparkgenre.spark.labelling import Account, choose_files, extract_usable
 from sparkgenre.spark.work import Work
 from sparkgenre.storage.labels import from_rows
@@ -38,10 +42,14 @@ _SWAPPED, _TOP = 0.05, 0.10
 Pair = tuple[Path, Path]
 
 
+def decoded(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        return np.concatenate([block.samples for block in isolation.decode(file)])
+
+
 @lru_cache(maxsize=64)
 def waveform(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        samples = np.concatenate([block.samples for block in isolation.decode(file)])
+    samples = decoded(path)
     return soxr.resample(samples - samples.mean(), SAMPLE_RATE, _RATE)
 
 
@@ -78,8 +86,21 @@ def found_pairs(cluster: Cluster, work: Work, files: list[Path]) -> set[Pair]:
     recipe, account = with_fingerprint_frames(load_recipe("src-paper")), Account()  # its own frames cost least
     labels = from_rows([(str(path), path.parent.name, None, None) for path in files])
     tracks = extract_usable(cluster, work, recipe, choose_files(cluster, labels, recipe, account), account).tracks
-    repeats = find_repeats([track.digest for track in tracks], passages(cluster, tracks))
+    blocks = passages(cluster, tracks)
+    repeats = find_repeats([track.digest for track in tracks], blocks)
+    print(f"{len(tracks):,} tracks needed {len(candidates(blocks)):,} comparisons.")
     return pairs_within([Path(tracks[index].path) for index in group] for group in repeats.groups)
+
+
+def cut_copies(originals: list[Path], folder: Path) -> list[Path]:
+    """Copies that lack up to 15 s of their start, and are noisy, at 20 dB."""
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    for path in originals:
+        samples = decoded(path)[random.integers(15 * SAMPLE_RATE) :]
+        noise = 0.1 * samples.std() * random.standard_normal(len(samples), np.float32)
+        wavfile.write(folder / f"{path.stem}.wav", SAMPLE_RATE, samples + noise)
+    return sorted(folder.iterdir())
 
 
 def measure_repeats(data: Path, scratch: Path) -> bool:
@@ -88,8 +109,11 @@ def measure_repeats(data: Path, scratch: Path) -> bool:
     same_title = pairs_within(grouped(titles, titles.__getitem__).values())
     alike = {pair: correlation(*pair) for pair in sorted(same_title)}
     exact, near = (identical | {pair for pair in alike if alike[pair] >= least} for least in (_EXACT, _NEAR))
+    cut = cut_copies(originals[::6], scratch / "cut")
+    names = {path.stem for path in cut}
     with Cluster() as cluster:
         found = found_pairs(cluster, Work(str(scratch)), [*titles, *originals])
+        found_cut = found_pairs(cluster, Work(str(scratch)), [*(path for path in titles if path.stem in names), *cut])
 
     within = {pair for pair in found if set(pair) <= titles.keys()}
     print(f"Exact repeats: found {len(exact & within)} of {len(exact)} pairs ({len(identical)} have the same bytes).")
@@ -108,6 +132,7 @@ def measure_repeats(data: Path, scratch: Path) -> bool:
     known = {(first.stem, second.stem) for first, second in within | exact}
     stray = [pair for pair in found - copies if tuple(sorted(path.stem for path in pair)) not in known]
     print(f"Across codecs: found {len(copies)} of {len(originals)} copies, and {len(stray)} pairs not counted above.")
+    print(f"Cut and noisy: found {sum(one.stem == other.stem for one, other in found_cut)} of {len(cut)} copies.")
     return len(exact & within) >= 0.9 * len(exact) and len(copies) >= 0.9 * len(originals)
 
 
@@ -131,17 +156,36 @@ def measure_swaps(data: Path, scratch: Path, recipe: str) -> bool:
     return caught >= 0.7 * len(swapped)
 
 
+def measure_scale() -> None:
+    """The driver's part, on random fingerprints: a minute for each track, and every tenth track a copy."""
+    random = np.random.default_rng(0)
+    shape = fingerprint(random.standard_normal((645, BITS + 1)))
+    for tracks in (2_000, 20_000):
+        tracemalloc.start()
+        codes = random.integers(2**BITS, size=(tracks, 2, len(shape.codes)), dtype=np.uint32)
+        codes[1::10] = codes[::10]
+        blocks = [Passage(i, 0, shape._replace(codes=each)) for i in range(tracks) for each in codes[i]]
+        started = time.process_time()
+        groups = find_repeats(list(map(str, range(tracks))), blocks).groups
+        seconds = time.process_time() - started
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"{tracks:,} tracks: {len(groups):,} repeats in {seconds:.2f} s of CPU and {peak / 1e6:.0f} MB.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=lambda text: Path(text).resolve())
-    parser.add_argument("part", nargs="?", choices=("repeats", "swaps"), help="default: both")
+    parser.add_argument("part", nargs="?", choices=("repeats", "swaps", "scale"), help="default: all")
     parser.add_argument("--recipe", default="default", help="for the swaps")
     options, met = parser.parse_args(), []
     with TemporaryDirectory() as scratch:
-        if options.part != "swaps":
+        if options.part in (None, "repeats"):
             met.append(measure_repeats(options.data, Path(scratch)))
-        if options.part != "repeats":
+        if options.part in (None, "swaps"):
             met.append(measure_swaps(options.data, Path(scratch), options.recipe))
+    if options.part in (None, "scale"):
+        measure_scale()
     raise SystemExit(0 if all(met) else "A target was missed.")
 
 

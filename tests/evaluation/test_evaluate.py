@@ -5,6 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sparkgenre import Model
+from sparkgenre.evaluation.splits import choose_split
+from sparkgenre.storage.labels import Label
 from tests.conftest import SMALL_RECIPE
 
 GENRES = ("metal", "piano")
@@ -20,7 +22,7 @@ def rows_of(folder):
 
 
 def write_labels(path, rows):
-    lines = [("path", "genre", "artist", "split")[: len(rows[0])], *rows]
+    lines = [("path", "genre", "artist", "split"), *rows]
     path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
     return path
 
@@ -59,10 +61,10 @@ def test_random_folds_count_the_tracks_whose_artist_was_trained_on(evaluate, lib
     assert "not kept apart" in metrics["artist_note"]
 
 
-def test_without_artists_folds_are_random_and_the_report_says_so(evaluate, library):
-    metrics, _ = evaluate([row[:2] for row in rows_of(library)], "--folds", 2)
-    assert metrics["split"] == "random"
-    assert "could not be kept apart" in metrics["artist_note"]
+def test_the_default_split_is_random_only_if_no_artist_is_known():
+    unknown = [Label(str(index), "rock", None, None) for index in range(5)]
+    assert choose_split(unknown, None, 5) == "random"
+    assert choose_split([*unknown, Label("5", "rock", "someone", None)], None, 5) == "artist"
 
 
 def test_a_test_row_affects_no_other_prediction_and_a_train_row_does(evaluate, library, unseen):
