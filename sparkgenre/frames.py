@@ -64,6 +64,8 @@ def _bank(settings: FrameSettings) -> dict[str, np.ndarray]:
     match settings.kind:
         case "mel" | "mfcc":
             filters, centres = banks.mel_bank(rate=SAMPLE_RATE, size=settings.size, bands=settings.bands)
+        case "semitone":
+            filters, centres = banks.semitone_bank(rate=SAMPLE_RATE, size=settings.size, bands=settings.bands)
         case "sonogram":
             filters, centres = banks.sonogram_bank(rate=SAMPLE_RATE, size=settings.size)
         case "constant-q":

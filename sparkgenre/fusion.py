@@ -12,6 +12,7 @@ from sparkgenre.classifiers.src import Src
 from sparkgenre.views import Vectoriser
 
 CLASSIFIERS: dict[str, type[HikSvm] | type[Src]] = {"hik": HikSvm, "src": Src}
+_PAIRS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Fusion:
         recipe, views, widths = vectoriser.recipe, vectoriser.views.values(), vectoriser.widths()
         weights = np.array([view.settings.weight for view in views])
         ranked = np.repeat([view.ranked for view in views], widths)
-        # A histogram sums to one and ranks to half their number, so this gives each view its weight in the kernel.
-        scale = np.repeat(weights, widths) * np.where(ranked, 2 / np.repeat(widths, widths), 1)
         edges = np.cumsum([0, *widths])
+        spreads = [_spread(vectors[:, start:stop], ranked[start], recipe.seed) for start, stop in pairwise(edges)]
+        scale = np.repeat(weights / spreads, widths)  # so that a view's say in the kernel is its weight alone
         if recipe.fusion == "concatenate":
             edges, weights = edges[[0, -1]], np.ones(1)
 
@@ -48,3 +49,11 @@ class Fusion:
         parts = zip(self.classifiers, pairwise(self.edges), strict=True)
         each = [classifier.probabilities(vectors[:, start:stop]) for classifier, (start, stop) in parts]
         return np.tensordot(self.weights, each, axes=1)
+
+
+def _spread(vectors: np.ndarray, ranked: bool, seed: int) -> float:
+    """The mean L1 distance between two windows. Two uniform ranks are a third apart."""
+    if ranked:
+        return vectors.shape[1] / 3
+    first, second = vectors[np.random.default_rng(seed).integers(len(vectors), size=(2, _PAIRS))].astype(np.float32)
+    return float(np.abs(first - second).sum(axis=1).mean()) or 1.0

@@ -20,18 +20,20 @@ class Settings(BaseModel):
 
 
 class FrameSettings(Settings):
-    kind: Literal["log-power", "power", "mel", "mfcc", "sonogram", "constant-q", "peak-sum"] = "mel"
+    kind: Literal["log-power", "power", "mel", "mfcc", "semitone", "sonogram", "constant-q", "peak-sum"] = "mel"
     size: int = Field(1024, ge=64, le=16384)
     hop: int = Field(512, ge=64, le=16384)
     bands: int = Field(40, ge=2, le=256)
     coefficients: int = Field(20, ge=1, le=256)
     floor_db: float = Field(-60.0, ge=-150, le=0)
+    roughness: float = Field(0.0, ge=0, le=4)
 
 
 class BaseViewSettings(Settings):
     frames: str = "main"
     weight: float = Field(1.0, gt=0)
     band_hz: tuple[float, float] | None = None
+    merge_bands: int = Field(1, ge=1, le=64)
 
 
 class SparseSettings(BaseViewSettings):
@@ -39,7 +41,7 @@ class SparseSettings(BaseViewSettings):
     patch_frames: int = Field(1, ge=1, le=128)
     patch_step: int = Field(1, ge=1, le=128)
     whiten_to: int = Field(0, ge=0, le=2048)
-    whiten_strength: float = Field(1.0, ge=0, le=1)
+    softness: float = Field(0.0, ge=0, le=100)
     codebook: Literal["sdl", "odl", "kmeans", "exemplar"] = "sdl"
     atoms: int = Field(1000, ge=2, le=16384)
     sample: int = Field(200_000, ge=100, le=2_000_000)
@@ -50,6 +52,16 @@ class SparseSettings(BaseViewSettings):
     histogram_power: float = Field(0.5, gt=0, le=1)
 
 
+class ModulationSettings(BaseViewSettings):
+    kind: Literal["modulation"]
+    zone: int = Field(16, ge=2, le=256)
+    rates: int = Field(16, ge=1, le=64)
+
+
+class CovarianceSettings(BaseViewSettings):
+    kind: Literal["covariance"]
+
+
 class SecondFftSettings(BaseViewSettings):
     kind: Literal["second-fft"]
     transform: bool = True
@@ -57,7 +69,9 @@ class SecondFftSettings(BaseViewSettings):
     sampled: float = Field(0.5, gt=0, le=1)
 
 
-ViewSettings = Annotated[SparseSettings | SecondFftSettings, Field(discriminator="kind")]
+ViewSettings = Annotated[
+    SparseSettings | ModulationSettings | CovarianceSettings | SecondFftSettings, Field(discriminator="kind")
+]
 
 
 class ClassifierSettings(Settings):
@@ -82,6 +96,7 @@ class Recipe(Settings):
     max_tracks: int = Field(20_000, ge=6, le=200_000)
     min_tracks: int = Field(3, ge=1)
     calibrate: bool = True
+    codec_blind: bool = False
     fusion: Literal["concatenate", "probabilities"] = "concatenate"
     frames: dict[Name, FrameSettings] = Field(min_length=1)
     views: dict[Name, ViewSettings] = Field(min_length=1)
@@ -95,6 +110,8 @@ class Recipe(Settings):
             kind = self.frames[view.frames].kind
             if (view.kind == "second-fft") != (kind == "peak-sum"):
                 raise ValueError(f"views.{name}: a second-fft view and peak-sum frames go only with each other")
+            if self.codec_blind and kind not in ("log-power", "mel", "semitone", "constant-q"):
+                raise ValueError(f"codec_blind needs frames of bands in decibels, not {kind}; set it to false")
             if view.band_hz and kind in ("mfcc", "peak-sum"):
                 raise ValueError(f"views.{name}.band_hz: {kind} frames have no frequency bands")
         for name in self.frames.keys() - {view.frames for view in self.views.values()}:

@@ -11,11 +11,18 @@ from sparkgenre.audio.results import SAMPLE_RATE
 from sparkgenre.coding.encoders import make_encoder
 from sparkgenre.coding.pooling import pool
 from sparkgenre.errors import InputError
-from sparkgenre.features import second_fft
+from sparkgenre.features import descriptors, second_fft
 from sparkgenre.features.patches import stack_frames
-from sparkgenre.features.spectra import unit_rows
+from sparkgenre.features.spectra import merge_bands, unit_rows
 from sparkgenre.frames import Framer, Frames
-from sparkgenre.recipe import BaseViewSettings, Recipe, SecondFftSettings, SparseSettings
+from sparkgenre.recipe import (
+    BaseViewSettings,
+    CovarianceSettings,
+    ModulationSettings,
+    Recipe,
+    SecondFftSettings,
+    SparseSettings,
+)
 
 Arrays = Mapping[str, np.ndarray]
 S = TypeVar("S", bound=BaseViewSettings)
@@ -37,8 +44,14 @@ class View(Generic[S]):
         return SAMPLE_RATE / self.recipe.frames[self.settings.frames].hop
 
     def values(self, frames: Frames) -> np.ndarray:
-        """The (frames, columns) that this view reads."""
-        return frames.values[self.settings.frames][:, self._columns]
+        """The (frames, columns) that this view reads, silent above the ceiling if the model has one."""
+        values = frames.values[self.settings.frames]
+        if (ceiling_hz := self.learned.get("ceiling_hz", np.inf)) <= self.centres_hz[-1]:
+            values = values * (self.centres_hz < ceiling_hz)
+        values = merge_bands(values[:, self._columns], self.settings.merge_bands)
+        if not values.shape[1]:
+            raise InputError(f"merge_bands is {self.settings.merge_bands}, which is more than the frames have")
+        return values
 
     def vectors(self, frames: Frames, windows: np.ndarray) -> np.ndarray:
         """(windows, dimensions), for windows of one length given as (start, end) in seconds."""
@@ -50,6 +63,11 @@ class View(Generic[S]):
     def _describe(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """One vector for each [start, stop) of frames in `spans`."""
         raise NotImplementedError
+
+    def _stacked(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """(windows, frames, columns), a short window repeating to the full length."""
+        length = max(4, round(self.recipe.window_seconds * self.rate))
+        return values[spans[:, :1] + np.arange(length) % (spans[0, 1] - spans[0, 0])]
 
     @cached_property
     def _columns(self) -> slice:
@@ -70,10 +88,10 @@ class SparseView(View[SparseSettings]):
         return stack_frames(values, length=self.settings.patch_frames, step=self.settings.patch_step)
 
     def signals(self, patches: np.ndarray) -> np.ndarray:
-        """What is encoded: patches, whitened if the recipe says so, at unit norm."""
+        """What is encoded: patches, whitened if the recipe says so, and normalised. Softness keeps plain ones weak."""
         if self.settings.whiten_to:
             patches = np.ascontiguousarray(patches) @ self.learned["matrix"] - self.learned["offset"]
-        return unit_rows(patches)
+        return unit_rows(patches, softness=self.settings.softness)
 
     def coding(self, dimensions: int) -> dict[str, Any]:
         """The options that learning and encoding share."""
@@ -91,17 +109,36 @@ class SparseView(View[SparseSettings]):
         return make_encoder(atoms, kind=self.settings.encoder, **self.coding(atoms.shape[1]))
 
 
+class ModulationView(View[ModulationSettings]):
+    ranked = True
+
+    def _describe(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        zone = min(self.settings.zone, values.shape[1])
+        return descriptors.modulation(self._stacked(values, spans), zone=zone, rates=self.settings.rates)
+
+
+class CovarianceView(View[CovarianceSettings]):
+    ranked = True
+
+    def _describe(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        return descriptors.covariance(self._stacked(values, spans))
+
+
 class SecondFftView(View[SecondFftSettings]):
     def _describe(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        length = round(self.recipe.window_seconds * self.rate)
-        series = np.stack([np.resize(values[start:stop, 0], length) for start, stop in spans])  # short ones repeat
+        series = self._stacked(values, spans)[:, :, 0]
         if self.settings.transform:
             series = second_fft.filtered_spectrum(series, keep=self.settings.keep)
         positions = second_fft.random_positions(series.shape[1], share=self.settings.sampled, seed=self.recipe.seed)
         return unit_rows(series[:, positions])
 
 
-_VIEWS: dict[str, type[View]] = {"sparse": SparseView, "second-fft": SecondFftView}
+_VIEWS: dict[str, type[View]] = {
+    "sparse": SparseView,
+    "modulation": ModulationView,
+    "covariance": CovarianceView,
+    "second-fft": SecondFftView,
+}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The `evaluate` command."""
 
 from argparse import Namespace
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -10,7 +9,7 @@ from sparkgenre.cli.training import accounted, chosen_recipe
 from sparkgenre.errors import InputError
 from sparkgenre.evaluation.predictions import predict, train_and_predict
 from sparkgenre.evaluation.report import write_report
-from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, choose_split, make_folds
+from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Fold, Split, choose_split, make_folds
 from sparkgenre.model import Model
 from sparkgenre.recipe import Recipe
 from sparkgenre.spark.cluster import Cluster
@@ -22,15 +21,6 @@ from sparkgenre.storage.files import output_folder
 _TRAINED_ON = "the model was trained on it"
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    predictions: pa.Table
-    tracks: list[Track]
-    model: Model  # the one given, or the last fold's
-    split: Split | None  # None for a trained model
-    account: Account
-
-
 def evaluate(options: Namespace) -> None:
     if options.model and (options.recipe or options.set or options.split or options.folds):
         raise InputError("--model scores a trained model, so it takes no --recipe, --set, --split or --folds")
@@ -38,13 +28,14 @@ def evaluate(options: Namespace) -> None:
     recipe = model.vectoriser.recipe if model else chosen_recipe(options)
     library, report = inputs.library(options), output_folder(options.report)
     with Cluster(progress=console.progress) as cluster, work_folder(options.work, beside=report) as work:
+        account, split = Account(), None
         if model:
-            result = _score_model(cluster, work, model, library, options)
+            predictions = predict(cluster, model, _unseen_tracks(cluster, work, model, library, options, account))
         else:
-            result = cross_validate(cluster, work, recipe, library, options)
-        metrics = write_report(
-            report, result.predictions, result.model, split=result.split, labels=vars(result.account)
-        )
+            trainer, tracks, split = extract_for_folds(cluster, work, recipe, library, options, account)
+            folds = make_folds(tracks, split, folds=options.folds or DEFAULT_FOLDS, seed=recipe.seed)
+            model, predictions = predict_folds(trainer, folds)
+        metrics = write_report(report, predictions, model, split=split, labels=vars(account))
     low, high = metrics["accuracy_interval"]
     print(f"Accuracy {metrics['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}) on {metrics['tracks']:,} tracks.")
     print("Balanced accuracy {balanced_accuracy:.1%}, macro F1 {macro_f1:.3f}, ".format(**metrics), end="")
@@ -53,27 +44,34 @@ def evaluate(options: Namespace) -> None:
     print(f"Wrote the report to {report}")
 
 
-def cross_validate(cluster: Cluster, work: Work, recipe: Recipe, library: str, options: Namespace) -> Evaluation:
-    account, count = Account(), options.folds or DEFAULT_FOLDS
+def extract_for_folds(
+    cluster: Cluster, work: Work, recipe: Recipe, library: str, options: Namespace, account: Account
+) -> tuple[Trainer, list[Track], Split]:
     with accounted(account):
         rows = choose_files(cluster, read_labels(cluster, library, options.labels), recipe, account)
-        split = choose_split([as_label(row) for row in rows], options.split, count)
+        split = choose_split([as_label(row) for row in rows], options.split, options.folds or DEFAULT_FOLDS)
         if split == "column":
             account.leave_out("its split is blank", [row["path"] for row in rows if not row["split"]])
             rows = [row for row in rows if row["split"]]
         extraction = extract_usable(cluster, work, recipe, rows, account)
-    trainer = Trainer(cluster, work, recipe, extraction.framer)
-    folds = make_folds(extraction.tracks, split, folds=count, seed=recipe.seed)
+    return Trainer(cluster, work, recipe, extraction.framer), extraction.tracks, split
+
+
+def predict_folds(trainer: Trainer, folds: list[Fold]) -> tuple[Model, pa.Table]:
+    """The last fold's model, and every fold's predictions."""
     tables = []
     for fold, (train, test) in enumerate(folds):
         console.note(f"Fold {fold + 1} of {len(folds)}: training on {len(train):,} tracks, testing {len(test):,}.")
         model, table = train_and_predict(trainer, train, test, fold=fold)
         tables.append(table)
-    return Evaluation(pa.concat_tables(tables), extraction.tracks, model, split, account)
+    return model, pa.concat_tables(tables)
 
 
-def _score_model(cluster: Cluster, work: Work, model: Model, library: str, options: Namespace) -> Evaluation:
-    account, recipe = Account(), model.vectoriser.recipe
+def _unseen_tracks(
+    cluster: Cluster, work: Work, model: Model, library: str, options: Namespace, account: Account
+) -> list[Track]:
+    """The labelled tracks that have one of the model's genres, and that it was not trained on."""
+    recipe = model.vectoriser.recipe
     spellings = {genre.casefold(): genre for genre in model.genres}
     with accounted(account):
         labels = read_labels(cluster, library, options.labels)
@@ -96,7 +94,7 @@ def _score_model(cluster: Cluster, work: Work, model: Model, library: str, optio
         _require_some(tracks)
         account.labelled = labelled
         account.use(tracks)
-    return Evaluation(predict(cluster, model, tracks), tracks, model, None, account)
+    return tracks
 
 
 def _require_some(tracks: list) -> None:

@@ -17,6 +17,20 @@ def mel_bank(*, rate: int, size: int, bands: int) -> tuple[np.ndarray, np.ndarra
     return librosa.filters.mel(sr=rate, n_fft=size, n_mels=bands, htk=True, norm=None), centres
 
 
+def semitone_bank(*, rate: int, size: int, bands: int) -> tuple[np.ndarray, np.ndarray]:
+    """A triangle on each semitone from A1 (55 Hz) up."""
+    edges = 55 * 2 ** (np.arange(-1, bands + 1) / 12)
+    return triangles(edges, np.fft.rfftfreq(size, 1 / rate)), edges[1:-1]
+
+
+def triangles(edges: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Filters of height one on all but the outer `edges`. Each reaches a position either way, so none is empty."""
+    centres, spacing = edges[1:-1, None], positions[1] - positions[0]
+    rising = 1 + (positions - centres) / np.maximum(centres - edges[:-2, None], spacing)
+    falling = 1 - (positions - centres) / np.maximum(edges[2:, None] - centres, spacing)
+    return np.minimum(rising, falling).clip(0).astype(np.float32)
+
+
 def sonogram_bank(*, rate: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Outer-ear weighting (Terhardt), 23 Bark bands and spectral masking (Schroeder). All three are linear in power."""
     hertz = np.fft.rfftfreq(size, 1 / rate)

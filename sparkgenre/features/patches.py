@@ -12,15 +12,13 @@ def stack_frames(frames: np.ndarray, *, length: int, step: int) -> np.ndarray:
     return sliding_window_view(frames.ravel(), length * bands)[:: step * bands]
 
 
-def whitening(
-    mean: np.ndarray, products: np.ndarray, *, dimensions: int, strength: float
-) -> tuple[np.ndarray, np.ndarray]:
+def whitening(mean: np.ndarray, products: np.ndarray, *, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """The (matrix, offset) with which `patches @ matrix - offset` are the leading principal components.
 
-    `products` is the mean outer product of the patches. Strength 1 gives each component unit variance, 0 only rotates.
+    `products` is the mean outer product of the patches. The components have equal variances that sum to one.
     """
     variances, axes = np.linalg.eigh(products - np.outer(mean, mean))
     variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
     floor = 1e-6 * variances[0] + 1e-12  # an empty band must not be blown up into noise
-    matrix = axes * (np.maximum(variances, 0) + floor) ** (-strength / 2)
+    matrix = axes / np.sqrt((np.maximum(variances, 0) + floor) * len(variances))
     return matrix.astype(np.float32), (mean @ matrix).astype(np.float32)

@@ -4,8 +4,10 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sparkgenre.jit import kernel
+
 _LISTENING_DB = 80.0  # the sound pressure level at which the loudness model hears unit power
-_FRAMES_AT_ONCE = 128  # so that the windowed samples stay in cache
+_SAMPLES_AT_ONCE = 1 << 16  # so that the tapered frames stay in cache
 
 
 def power_spectra(
@@ -21,13 +23,30 @@ def power_spectra(
         samples = np.pad(samples, (0, size - len(samples)))
     frames = sliding_window_view(samples, size)[::hop]
     spectra = np.empty((len(frames), size // 2 + 1 if bank is None else len(bank)), np.float32)
-    for start in range(0, len(frames), _FRAMES_AT_ONCE):
-        rows = slice(start, start + _FRAMES_AT_ONCE)
-        squares = scipy.fft.rfft(frames[rows] * taper, overwrite_x=True).view(np.float32)
-        squares *= squares
-        power = squares[:, ::2] + squares[:, 1::2]
-        spectra[rows] = power if bank is None else power @ bank.T
+    margins = None if bank is None else np.column_stack([(bank > 0).argmax(axis=1), (bank[:, ::-1] > 0).argmax(axis=1)])
+    at_once = max(1, _SAMPLES_AT_ONCE // size)
+    for start in range(0, len(frames), at_once):
+        rows = slice(start, start + at_once)
+        transform = scipy.fft.rfft(frames[rows] * taper, overwrite_x=True)
+        if bank is None:
+            spectra[rows] = transform.real**2 + transform.imag**2
+        else:
+            _filter_power(transform, bank, margins, spectra[rows])
     return spectra
+
+
+@kernel
+def _filter_power(transform: np.ndarray, bank: np.ndarray, margins: np.ndarray, bands: np.ndarray) -> None:
+    """A bank is nearly all zeros, so each band skips its `margins` of them at the bottom and the top."""
+    power = np.empty(bank.shape[1] - margins[:, 1].min(), np.float32)
+    for frame in range(len(transform)):
+        for index in range(len(power)):
+            power[index] = transform[frame, index].real ** 2 + transform[frame, index].imag ** 2
+        for band in range(len(bank)):
+            total = np.float32(0)
+            for index in range(np.uint64(margins[band, 0]), np.uint64(bank.shape[1] - margins[band, 1])):
+                total += bank[band, index] * power[index]
+            bands[frame, band] = total
 
 
 def decibels(power: np.ndarray, *, floor_db: float) -> np.ndarray:
@@ -66,8 +85,16 @@ def constant_q_power(samples: np.ndarray, *, rate: int, hop: int) -> np.ndarray:
     return (2 * np.abs(transform.T) ** 2 / lengths).astype(np.float32)
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Each row at unit Euclidean norm, as float32. A zero row stays zero."""
+def merge_bands(frames: np.ndarray, count: int) -> np.ndarray:
+    """The mean of each `count` adjacent columns. Any left over at the top are dropped."""
+    if count == 1:
+        return frames
+    whole = frames.shape[-1] // count * count
+    return sum(frames[..., first:whole:count] for first in range(count)) / np.float32(count)
+
+
+def unit_rows(rows: np.ndarray, *, softness: float = 0) -> np.ndarray:
+    """Each row over sqrt(its squared norm + softness), as float32. A zero row stays zero."""
     rows = np.asarray(rows, np.float32)
-    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows) + np.float32(softness))
     return rows / np.maximum(norms, np.finfo(np.float32).tiny)[:, None]

@@ -1,12 +1,15 @@
 """Stage 3: the vectors of a balanced sample of windows, written to Parquet by executors."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sparkgenre import codec_blindness
 from sparkgenre.frames import Frames
+from sparkgenre.recipe import Recipe
 from sparkgenre.selection import by_genre, fair_shares, shuffled
 from sparkgenre.spark.cluster import Cluster
 from sparkgenre.spark.work import Track, Work, by_shard, key, read_frames
@@ -38,12 +41,16 @@ def encode(cluster: Cluster, work: Work, vectoriser: Vectoriser, tracks: Sequenc
     return parts
 
 
+def _copies(recipe: Recipe) -> int:
+    return codec_blindness.COPIES if recipe.codec_blind else 1
+
+
 def _quotas(vectoriser: Vectoriser, tracks: Sequence[Track]) -> dict[Track, int]:
     """Share the budget of windows evenly among genres, then among each genre's tracks."""
     recipe = vectoriser.recipe
     budget = min(recipe.classifier.max_windows, _MEMORY_BUDGET // (2 * sum(vectoriser.widths())))
     wanted = {
-        genre: {track: max(1, round(2 * track.seconds / recipe.window_seconds)) for track in members}
+        genre: {track: _copies(recipe) * max(1, round(2 * track.seconds / recipe.window_seconds)) for track in members}
         for genre, members in by_genre(tracks).items()
     }
     shares = fair_shares({genre: sum(own.values()) for genre, own in wanted.items()}, max(budget, len(wanted)))
@@ -62,7 +69,9 @@ def _write(vectoriser: Vectoriser, part: Part) -> None:
 
 def _sample(vectoriser: Vectoriser, blocks: list[Frames], quota: int, random: np.random.Generator) -> np.ndarray:
     vectors: list[np.ndarray] = []
-    for block in shuffled(blocks, random):
+    for block, copy in shuffled(product(blocks, range(_copies(vectoriser.recipe))), random):
+        if vectoriser.recipe.codec_blind:
+            block = codec_blindness.degraded(vectoriser.framer, block, copy, random)
         vectors.extend(vectoriser.vectors(block, vectoriser.windows(block)))
         if len(vectors) >= quota:
             break

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow.parquet as pq
 
+from sparkgenre import codec_blindness
 from sparkgenre.audio import isolation
 from sparkgenre.audio.results import BLOCK_S, Outcome
 from sparkgenre.frames import Framer, Frames
@@ -87,7 +88,8 @@ class _Extractor:
                 blocks, digest = excerpt
                 writer.write_table(frames_table(blocks))
                 seconds = sum(block.seconds for block in blocks)
-                report.append({"row_group": row_groups, "seconds": seconds, "digest": digest})
+                hertz = max(codec_blindness.bandwidth(self.framer, block) for block in blocks)
+                report.append({"row_group": row_groups, "seconds": seconds, "bandwidth_hz": hertz, "digest": digest})
                 row_groups += 1
             writer.add_key_value_metadata({"tracks": json.dumps(report)})
         return report

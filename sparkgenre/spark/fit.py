@@ -1,5 +1,6 @@
 """Stage 4: fit the classifier on the driver."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from sparkgenre.classifiers.calibration import Calibration
 from sparkgenre.fusion import Fusion
 from sparkgenre.model import Model
 from sparkgenre.provenance import Seen
+from sparkgenre.selection import performer
 from sparkgenre.spark.encode import Part
 from sparkgenre.spark.work import Track
 from sparkgenre.storage.files import open_parquet
@@ -18,9 +20,9 @@ from sparkgenre.views import Vectoriser
 def fit(vectoriser: Vectoriser, parts: Sequence[Part], tracks: Sequence[Track], calibration: Calibration) -> Model:
     genres = sorted({track.genre for track in tracks})
     vectors, counts = _read_vectors(parts, sum(vectoriser.widths()))
-    labels = np.searchsorted(genres, [track.genre for part in parts for track in part.tracks])
-    # Each genre weighs the same, and within it each track, whatever its length.
-    weights = np.repeat(1 / (np.bincount(labels)[labels] * counts), counts)
+    sampled = [track for part in parts for track in part.tracks]
+    labels = np.searchsorted(genres, [track.genre for track in sampled])
+    weights = np.repeat(_track_weights(sampled, labels) / counts, counts)
     with limited_threads(1):  # the same numbers whatever the driver's cores
         fusion = Fusion.fit(vectoriser, vectors, np.repeat(labels, counts), weights / weights.mean())
     seen = Seen.of(
@@ -28,6 +30,13 @@ def fit(vectoriser: Vectoriser, parts: Sequence[Part], tracks: Sequence[Track], 
         artists=(track.artist for track in tracks if track.artist),
     )
     return Model(tuple(genres), vectoriser, fusion, calibration, seen)
+
+
+def _track_weights(tracks: Sequence[Track], labels: np.ndarray) -> np.ndarray:
+    """Each genre weighs the same. Within it, an artist's say grows only with the root of their number of tracks."""
+    output = Counter((track.genre, performer(track)) for track in tracks)
+    weights = np.array([output[track.genre, performer(track)] for track in tracks]) ** -0.5
+    return weights / np.bincount(labels, weights)[labels]
 
 
 def _read_vectors(parts: Sequence[Part], width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from sparkgenre.codec_blindness import ceiling
 from sparkgenre.coding.codebooks import learn_codebook
 from sparkgenre.features.patches import whitening
 from sparkgenre.frames import Framer
@@ -37,26 +37,29 @@ class Codebook(NamedTuple):
 def learn(cluster: Cluster, work: Work, recipe: Recipe, framer: Framer, tracks: Sequence[Track]) -> Vectoriser:
     sparse = {name: view for name, view in recipe.views.items() if isinstance(view, SparseSettings)}
     files = {name: work.file("dictionaries", f"{_key(recipe, view, tracks)}.npz") for name, view in sparse.items()}
-    learned = {name: arrays.from_bytes(locations.read_bytes(f)) for name, f in files.items() if locations.exists(f)}
-    missing = {name: view for name, view in sparse.items() if name not in learned}
+    missing = {name: view for name, view in sparse.items() if not locations.exists(files[name])}
     codebooks = [task for name, view in missing.items() for task in _tasks(name, view, tracks, recipe.seed)]
-    vectoriser = Vectoriser(recipe, framer, {})
+    learned: dict[str, dict[str, np.ndarray]] = {name: {} for name in recipe.views}
+    if recipe.codec_blind:
+        hertz = ceiling([track.bandwidth_hz for track in members] for members in by_genre(tracks).values())
+        learned = {name: {"ceiling_hz": np.array(hertz)} for name in recipe.views}
+    learned |= {name: arrays.from_bytes(locations.read_bytes(files[name])) for name in sparse.keys() - missing.keys()}
 
     whitened = [codebook for codebook in codebooks if missing[codebook.view].whiten_to]
-    for name, moments in _run(cluster, "whiten", _moments, vectoriser, whitened).items():
+    for name, moments in _run(cluster, "whiten", _moments, Vectoriser(recipe, framer, learned), whitened).items():
         mean, products = (np.stack(parts).mean(axis=0) for parts in zip(*moments, strict=True))
-        view = missing[name]
         with limited_threads(1):  # the same numbers whatever the driver's cores
-            matrix, offset = whitening(mean, products, dimensions=view.whiten_to, strength=view.whiten_strength)
-        learned[name] = {"matrix": matrix, "offset": offset}
-    for name, atoms in _run(cluster, "learn", _atoms, replace(vectoriser, learned=learned), codebooks).items():
-        learned[name] = {**learned.get(name, {}), "atoms": np.concatenate(atoms)}
+            matrix, offset = whitening(mean, products, dimensions=missing[name].whiten_to)
+        learned[name] |= {"matrix": matrix, "offset": offset}
+    for name, atoms in _run(cluster, "learn", _atoms, Vectoriser(recipe, framer, learned), codebooks).items():
+        learned[name]["atoms"] = np.concatenate(atoms)
         locations.write_bytes(files[name], arrays.to_bytes(learned[name]))
-    return replace(vectoriser, learned=learned)
+    return Vectoriser(recipe, framer, learned)
 
 
 def _key(recipe: Recipe, view: SparseSettings, tracks: Sequence[Track]) -> str:
-    return key(recipe.seed, recipe.solver, view.model_dump(exclude={"weight", "encoder", "histogram_power"}), tracks)
+    settings = view.model_dump(exclude={"weight", "encoder", "histogram_power"})
+    return key(recipe.seed, recipe.solver, recipe.codec_blind, settings, tracks)
 
 
 def _tasks(name: str, view: SparseSettings, tracks: Sequence[Track], seed: int) -> Iterator[Codebook]:

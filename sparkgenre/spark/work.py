@@ -34,6 +34,7 @@ class Track(NamedTuple):
     shard: str
     row_group: int
     seconds: float
+    bandwidth_hz: float
     digest: str  # of the file's bytes
 
 

@@ -91,7 +91,7 @@ def test_files_with_the_same_bytes_are_repeats_even_without_a_fingerprint():
 
 @pytest.mark.parametrize("split", ["artist", "random", "column"])
 def test_repeats_are_never_on_both_sides_of_a_fold(split):
-    tracks = [Track(str(i), "ab"[i % 2], str(i // 2), "train" if i < 30 else "test", "", i, 30, "") for i in range(40)]
+    tracks = [Track(str(i), "ab"[i % 2], str(i // 2), "train" if i < 30 else "test", "", i, 30, 0, "") for i in range(40)]
     groups = [[index, 11 + index, 39 - index] for index in range(8)]
     folds = folds_without_repeats(tracks, Repeats(groups, []), split, folds=3, seed=0)
     for train, test in folds:
@@ -105,7 +105,7 @@ def test_repeats_are_never_on_both_sides_of_a_fold(split):
 def test_a_genre_that_its_fold_never_learned_is_not_called_wrong(tmp_path):
     columns = {"path": list("xyz"), "genre": ["rare", "rock", "rock"], "label_score": [0.0, 0.8, 0.1]}
     shared = {"predicted": ["rock"] * 3, "confidence": [0.8] * 3, "fold": [0] * 3, "artist": [None] * 3}
-    learned = [Track("t", "rock", None, None, "", 0, 30, "")]
+    learned = [Track("t", "rock", None, None, "", 0, 30, 0, "")]
     write_audit(str(tmp_path), label_rows(pa.table(columns | shared), [(learned, [])], []), [])
     rows = read_csv(tmp_path / "labels.csv")
     assert [(row["rank"], row["path"]) for row in rows] == [("1", "z"), ("2", "y"), ("", "x")]
