@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import pyspark
 from py4j.protocol import Py4JError
 from pyspark import Accumulator, Broadcast, SparkContext, TaskContext
 from pyspark.sql import SparkSession
@@ -164,6 +165,8 @@ def _new_session() -> SparkSession:
     if not submitted():
         if not shutil.which(os.path.join(os.environ["JAVA_HOME"], "bin", "java") if os.getenv("JAVA_HOME") else "java"):
             raise InputError("Spark needs Java 17, and none was found through JAVA_HOME or PATH")
+        if Path(pyspark.__file__).with_name("jars").is_dir():
+            os.environ.pop("SPARK_HOME", None)  # pip's PySpark cannot drive another version's JVM
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # a local run has no reason to listen on the network
         builder = builder.master("local[*,4]").config("spark.ui.enabled", "false")
