@@ -27,7 +27,7 @@ class Fusion:
     def fit(cls, vectoriser: Vectoriser, vectors: np.ndarray, labels: np.ndarray, window_weights: np.ndarray) -> Self:
         recipe, views, widths = vectoriser.recipe, vectoriser.views.values(), vectoriser.widths()
         weights = np.array([view.settings.weight for view in views])
-        ranked = np.repeat([view.ranked for view in views], widths)
+        ranked = vectoriser.ranked()
         edges = np.cumsum([0, *widths])
         spreads = [_spread(vectors[:, start:stop], ranked[start], recipe.seed) for start, stop in pairwise(edges)]
         scale = np.repeat(weights / spreads, widths)  # so that a view's say in the kernel is its weight alone

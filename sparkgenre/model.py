@@ -11,7 +11,8 @@ import numpy as np
 from sparkgenre import model_files
 from sparkgenre.audio import isolation
 from sparkgenre.audio.results import Outcome
-from sparkgenre.classifiers.calibration import Calibration
+from sparkgenre.classifiers.calibration import Calibration, Evidence
+from sparkgenre.classifiers.novelty import Novelty
 from sparkgenre.errors import SparkgenreError
 from sparkgenre.frames import Frames
 from sparkgenre.fusion import Fusion
@@ -50,22 +51,12 @@ class Prediction:
     decoder_died: bool = False
 
 
-class Evidence(NamedTuple):
-    """What the classifier made of each window: its start and end in seconds, and its (genres,) probabilities."""
-
-    seconds: np.ndarray
-    probabilities: np.ndarray
-
-    @staticmethod
-    def joined(blocks: Iterable["Evidence"]) -> "Evidence":
-        return Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
-
-
 @dataclass(frozen=True)
 class Model:
     genres: tuple[str, ...]
     vectoriser: Vectoriser
     fusion: Fusion
+    novelty: Novelty
     calibration: Calibration
     seen: Seen
 
@@ -96,12 +87,8 @@ class Model:
 
     def evidence(self, frames: Frames) -> Evidence:
         windows = self.vectoriser.windows(frames)
-        return Evidence(frames.start_s + windows, self.fusion.probabilities(self.vectoriser.vectors(frames, windows)))
-
-    def scores(self, evidence: Evidence) -> np.ndarray:
-        """A track's calibrated probability of each genre, from its windows' probabilities summed."""
-        mean = evidence.probabilities.mean(axis=0, keepdims=True, dtype=np.float64)
-        return self.calibration.apply(mean, windows=len(evidence.probabilities))[0]
+        vectors = self.vectoriser.vectors(frames, windows)
+        return Evidence(frames.start_s + windows, self.fusion.probabilities(vectors), self.novelty.distances(vectors))
 
     def _predict_file(self, file: BinaryIO, timeline: bool) -> Prediction:
         decoding = isolation.decode(file)
@@ -115,7 +102,7 @@ class Model:
         if outcome.status not in ("ok", "partial"):
             return _untagged(outcome)
         evidence = Evidence.joined(blocks)
-        scores = self.scores(evidence)
+        scores = self.calibration.scores(evidence)
         top = [Score(self.genres[i], float(scores[i])) for i in np.argsort(-scores, kind="stable")[:_TOP_GENRES]]
         segments = self._timeline(evidence) if timeline else None
         return Prediction(outcome.status, outcome.reason, *top[0], top, outcome.duration_s, segments)
@@ -123,7 +110,7 @@ class Model:
     def _timeline(self, evidence: Evidence) -> list[Segment]:
         segments = []
         for index, (start, end) in enumerate(evidence.seconds.round(2).tolist()):
-            scores = self.scores(Evidence(*(part[index : index + 1] for part in evidence)))
+            scores = self.calibration.scores(evidence.window(index))
             segments.append(Segment(start, end, self.genres[scores.argmax()], float(scores.max())))
         return segments
 

@@ -11,6 +11,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from sparkgenre.classifiers.calibration import Calibration
+from sparkgenre.classifiers.novelty import Novelty
 from sparkgenre.errors import InputError
 from sparkgenre.frames import Framer
 from sparkgenre.fusion import CLASSIFIERS, Fusion
@@ -91,6 +92,7 @@ def _arrays(model: "Model") -> arrays.Tree:
         "views": model.vectoriser.learned,
         "fusion": {"edges": fusion.edges, "weights": fusion.weights},
         "classifiers": {str(index): _fields(each) for index, each in enumerate(fusion.classifiers)},
+        "novelty": _fields(model.novelty),
         "calibration": _fields(model.calibration),
         "seen": _fields(model.seen),
     }
@@ -103,6 +105,7 @@ def _assemble(header: dict[str, Any], tree: arrays.Tree, model_class: type["Mode
         tuple(header["genres"]),
         Vectoriser(recipe, Framer(recipe.frames, tree["frames"]), tree.get("views", {})),
         Fusion([kind(**stored[str(index)]) for index in range(len(stored))], **tree["fusion"]),
+        Novelty(**tree["novelty"]),
         Calibration(**tree["calibration"]),
         Seen(**tree["seen"]),
     )

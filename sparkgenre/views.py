@@ -170,6 +170,10 @@ class Vectoriser:
         frames = self.framer.frames(0.0, np.zeros(SAMPLE_RATE, np.float32))
         return [view.vectors(frames, self.windows(frames)).shape[1] for view in self.views.values()]
 
+    def ranked(self) -> np.ndarray:
+        """Which dimensions belong to descriptors and not to histograms."""
+        return np.repeat([view.ranked for view in self.views.values()], self.widths())
+
     def __reduce__(self) -> tuple[type, tuple]:
         return Vectoriser, (self.recipe, self.framer, self.learned)  # each worker builds its own Gram matrices
 

@@ -95,3 +95,10 @@ def test_predicting_needs_no_java_spark_or_librosa(model, unseen):
     line = [sys.executable, "-c", program, "predict", unseen / "piano/06.wav", "--model", model, "--json"]
     printed = subprocess.run(line, env={"PATH": ""}, capture_output=True, check=True).stdout
     assert json.loads(printed)["genre"] == "piano"
+
+
+def test_noise_and_tones_get_low_confidence(loaded, unseen, tmp_path):
+    noise = write_audio(tmp_path / "noise.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 220500), 22050)
+    tone = write_audio(tmp_path / "tone.wav", 0.5 * np.sin(np.arange(220500) / 8), 22050)
+    assert max(loaded.predict(path).confidence for path in (noise, tone)) < 0.2
+    assert loaded.predict(unseen / "techno/06.wav").confidence > 0.6

@@ -1,13 +1,31 @@
-"""A track's window probabilities to a confidence that matches how often the tag is right."""
+"""A track's windows to a confidence that matches how often the tag is right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-_SPANS = (3, 11)  # windows in a snippet and in a clip; whole excerpts are always used
+_SPANS = (1, 3, 11)  # windows in a timeline's segment, a snippet and a clip; whole excerpts are always used
+_USUAL_REACH = np.array([3.2, 1.6])  # times the median of each novelty distance, within which nearly all music lies
+_FADE = 1.5  # confidence has faded this many times further out
+_LEAST_TRUST = 0.05  # above zero, so that genres keep their order
 _TINY = 1e-9
+
+
+class Evidence(NamedTuple):
+    """A row for each window: its start and end in seconds, its probability of each genre, its novelty distances."""
+
+    seconds: np.ndarray
+    probabilities: np.ndarray
+    distances: np.ndarray
+
+    @staticmethod
+    def joined(blocks: Iterable["Evidence"]) -> "Evidence":
+        return Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    def window(self, index: int) -> "Evidence":
+        return Evidence(*(part[index : index + 1] for part in self))
 
 
 @dataclass(frozen=True)
@@ -19,17 +37,18 @@ class Calibration:
 
     slope: np.ndarray
     longest: np.ndarray  # the most windows seen when fitting; the formula is not trusted beyond them
+    reach: np.ndarray  # the novelty distances past which audio is less and less likely to be of any known genre
 
     @classmethod
     def identity(cls) -> Self:
-        return cls(np.zeros(2), np.array(1))
+        return cls(np.zeros(2), np.array(1), np.full(2, np.inf))
 
     @classmethod
-    def fit(cls, tracks: Sequence[np.ndarray], labels: np.ndarray) -> Self:
-        """From the (windows, genres) probabilities of tracks that the model has not seen."""
+    def fit(cls, tracks: Sequence[Evidence], labels: np.ndarray) -> Self:
+        """From tracks that the model has not seen."""
         from scipy.optimize import minimize
 
-        spans = [(span, label) for windows, label in zip(tracks, labels, strict=True) for span in _spans(windows)]
+        spans = [(span, label) for each, label in zip(tracks, labels, strict=True) for span in _spans(each)]
         means = np.array([span.mean(axis=0) for span, _ in spans], np.float64)
         counts = np.array([len(span) for span, _ in spans])
         # As in Platt scaling, targets stop short of one, or a small hold-out without a mistake would claim certainty.
@@ -41,14 +60,21 @@ class Calibration:
             log_loss = -(targets * np.log(_sharpen(means, counts, slope) + _TINY)).sum(axis=1).mean()
             return log_loss + 0.5 * slope[1] ** 2 / len(tracks)
 
-        return cls(minimize(loss, np.zeros(2), bounds=[(-4, 4), (-4, 4)]).x, np.array(counts.max()))
+        slope = minimize(loss, np.zeros(2), bounds=[(-4, 4), (-4, 4)]).x
+        distances = np.array([np.median(each.distances, axis=0) for each in tracks])
+        reach = np.maximum(_USUAL_REACH * np.median(distances, axis=0), np.quantile(distances, 0.97, axis=0))
+        return cls(slope, np.array(counts.max()), np.where(reach > 0, reach, np.inf))
 
-    def apply(self, means: np.ndarray, *, windows: int) -> np.ndarray:
-        """Calibrated probabilities, from rows of probabilities that are each a mean over `windows` windows."""
-        return _sharpen(means, np.array([min(windows, int(self.longest))]), self.slope)
+    def scores(self, track: Evidence) -> np.ndarray:
+        """The probability of each genre. What they lack of one is the probability of none of them."""
+        mean = track.probabilities.mean(axis=0, keepdims=True, dtype=np.float64)
+        sharpened = _sharpen(mean, np.minimum([len(track.probabilities)], self.longest), self.slope)[0]
+        excess = (np.median(track.distances, axis=0) / self.reach).max()
+        return sharpened * np.interp(excess, [1, _FADE], [1, _LEAST_TRUST])
 
 
-def _spans(windows: np.ndarray) -> list[np.ndarray]:
+def _spans(track: Evidence) -> list[np.ndarray]:
+    windows = track.probabilities
     shorter = [length for length in _SPANS if length < len(windows)]
     return [windows, *(windows[(len(windows) - length) // 2 :][:length] for length in shorter)]
 

@@ -29,7 +29,7 @@ def predict(cluster: Cluster, model: Model, tracks: Sequence[Track], *, fold: in
     artists_seen = model.seen.has_artists(track.artist or "" for track in tracks)
     rows = []
     for track, evidence, artist_seen in zip(tracks, score(cluster, model, tracks), artists_seen, strict=True):
-        scores = dict(zip(model.genres, model.scores(evidence).tolist(), strict=True))
+        scores = dict(zip(model.genres, model.calibration.scores(evidence).tolist(), strict=True))
         best = max(scores, key=scores.__getitem__)
         row = {"predicted": best, "confidence": scores[best], "label_score": scores.get(track.genre, 0.0)}
         rows.append({**track._asdict(), **row, "fold": fold, "artist_seen": bool(artist_seen)})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparkgenre.classifiers.calibration import Calibration
+from sparkgenre.classifiers.novelty import Novelty
 from sparkgenre.fusion import Fusion
 from sparkgenre.model import Model
 from sparkgenre.provenance import Seen
@@ -25,11 +26,12 @@ def fit(vectoriser: Vectoriser, parts: Sequence[Part], tracks: Sequence[Track], 
     weights = np.repeat(_track_weights(sampled, labels) / counts, counts)
     with limited_threads(1):  # the same numbers whatever the driver's cores
         fusion = Fusion.fit(vectoriser, vectors, np.repeat(labels, counts), weights / weights.mean())
+        novelty = Novelty.fit(vectors, np.flatnonzero(vectoriser.ranked()), seed=vectoriser.recipe.seed)
     seen = Seen.of(
         tracks=(key for track in tracks for key in (track.path, track.digest)),
         artists=(track.artist for track in tracks if track.artist),
     )
-    return Model(tuple(genres), vectoriser, fusion, calibration, seen)
+    return Model(tuple(genres), vectoriser, fusion, novelty, calibration, seen)
 
 
 def _track_weights(tracks: Sequence[Track], labels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from sparkgenre.model import Evidence, Model
+from sparkgenre.classifiers.calibration import Evidence
+from sparkgenre.model import Model
 from sparkgenre.spark.cluster import Cluster
 from sparkgenre.spark.work import Track, by_shard, read_frames
 

@@ -33,7 +33,7 @@ class Trainer:
         if held:
             trial = self._fit(kept, calibration)
             labels = np.searchsorted(trial.genres, [track.genre for track in held])
-            calibration = Calibration.fit([each.probabilities for each in score(self.cluster, trial, held)], labels)
+            calibration = Calibration.fit(score(self.cluster, trial, held), labels)
         return self._fit(tracks, calibration)
 
     def prepare(self, tracks: Sequence[Track], *, encoding: bool) -> None:

@@ -54,7 +54,7 @@ class Page(HTMLParser):
 def model_of(genres, learned, recipe=SMALL_RECIPE, changes=None):
     recipe = load_recipe(recipe, changes)
     vectoriser = Vectoriser(recipe, Framer.build(recipe.frames), dict.fromkeys(recipe.views, learned))
-    return Model(tuple(genres), vectoriser, None, None, None)
+    return Model(tuple(genres), vectoriser, None, None, None, None)
 
 
 def random_dictionary(atoms):

@@ -126,6 +126,6 @@ def test_whitening_agrees_with_scikit_learn():
 
     random = np.random.default_rng(0)
     patches = random.standard_normal((4000, 8)) @ random.standard_normal((8, 8)) + 5
-    matrix, offset = whitening(patches.mean(axis=0), patches.T @ patches / 4000, dimensions=3, strength=1)
-    expected = PCA(3, whiten=True).fit_transform(patches)
+    matrix, offset = whitening(patches.mean(axis=0), patches.T @ patches / 4000, dimensions=3)
+    expected = PCA(3, whiten=True).fit_transform(patches) / np.sqrt(3)
     np.testing.assert_allclose(np.abs(patches @ matrix - offset), np.abs(expected), atol=2e-3)
