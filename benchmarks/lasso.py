@@ -57,7 +57,7 @@ def patches(genres: list[Path]) -> list[Frames]:
     bank, _ = mel_bank(rate=22050, size=1024, bands=64)
     raw = [_read(genre, partial(_mel_patches, bank=bank)) for genre in genres]
     sample = np.concatenate([frames.training[::10] for frames in raw]).astype(np.float64)
-    matrix, offset = whitening(sample.mean(axis=0), sample.T @ sample / len(sample), dimensions=192, strength=1)
+    matrix, offset = whitening(sample.mean(axis=0), sample.T @ sample / len(sample), dimensions=192)
     return [Frames(*(unit_rows(rows @ matrix - offset) for rows in frames)) for frames in raw]
 
 

@@ -36,7 +36,7 @@ def make_histograms(tracks: list[Path], training: np.ndarray, per_track: int) ->
         frames = np.log1p(10 * power_spectra(samples / (samples.std() + 1e-9), size=1024, hop=512, bank=bank))
         patches.append(stack_frames(frames, length=8, step=3))
     sample = np.concatenate([patches[index][::10] for index in np.flatnonzero(training)]).astype(np.float64)
-    matrix, offset = whitening(sample.mean(axis=0), sample.T @ sample / len(sample), dimensions=192, strength=1)
+    matrix, offset = whitening(sample.mean(axis=0), sample.T @ sample / len(sample), dimensions=192)
     atoms = learn_codebook(unit_rows(sample @ matrix - offset), 1000, method="odl", penalty=0.1, positive=True, seed=0)
     encoder = LassoEncoder(atoms, penalty=0.1, positive=True)
     histograms = []

@@ -133,7 +133,7 @@ def test_undoing_the_whitening_gives_back_the_patch():
     random = np.random.default_rng(0)
     patches = 5 + random.standard_normal((500, 24)) @ random.standard_normal((24, PATCH))
     mean = patches.mean(axis=0)
-    matrix, offset = whitening(mean, patches.T @ patches / len(patches), dimensions=24, strength=1)
+    matrix, offset = whitening(mean, patches.T @ patches / len(patches), dimensions=24)
     model = model_of(GENRES, {"atoms": patches[:3] @ matrix - offset, "matrix": matrix})
     assert as_patches(model.vectoriser.views["patch"]) == pytest.approx(
         (patches[:3] - mean).reshape(3, 4, 24), abs=1e-3
