@@ -91,7 +91,9 @@ def test_files_with_the_same_bytes_are_repeats_even_without_a_fingerprint():
 
 @pytest.mark.parametrize("split", ["artist", "random", "column"])
 def test_repeats_are_never_on_both_sides_of_a_fold(split):
-    tracks = [Track(str(i), "ab"[i % 2], str(i // 2), "train" if i < 30 else "test", "", i, 30, 0, "") for i in range(40)]
+    tracks = [
+        Track(str(i), "ab"[i % 2], str(i // 2), "train" if i < 30 else "test", "", i, 30, 0, "") for i in range(40)
+    ]
     groups = [[index, 11 + index, 39 - index] for index in range(8)]
     folds = folds_without_repeats(tracks, Repeats(groups, []), split, folds=3, seed=0)
     for train, test in folds:
