@@ -55,7 +55,7 @@ def _tags(table: str) -> list[dict]:
 
 
 def _kill(job: psutil.Popen, victim: str, *, after_s: float) -> None:
-    """SIGKILL, `after_s` after decoding began. A worker is the parent of a decoder, and so in mid-task or between two."""
+    """SIGKILL, `after_s` after decoding began. A worker in use is known by having a decoder."""
     while not harness.family(job)["decoder"]:
         assert job.poll() is None, job.communicate()[1]
         time.sleep(0.1)

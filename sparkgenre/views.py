@@ -26,6 +26,7 @@ from sparkgenre.recipe import (
 
 Arrays = Mapping[str, np.ndarray]
 S = TypeVar("S", bound=BaseViewSettings)
+_MAX_COVARIANCE_BANDS = 64  # its dimensions grow with their square
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ class CovarianceView(View[CovarianceSettings]):
     ranked = True
 
     def _describe(self, values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        if values.shape[1] > _MAX_COVARIANCE_BANDS:
+            raise InputError(f"a covariance view takes at most {_MAX_COVARIANCE_BANDS} bands; raise its merge_bands")
         return descriptors.covariance(self._stacked(values, spans))
 
 
@@ -186,4 +189,6 @@ def check_recipe(recipe: Recipe) -> Recipe:
     frames = vectoriser.framer.frames(0.0, np.zeros(SAMPLE_RATE, np.float32))
     for view in vectoriser.views.values():
         view.values(frames)
+        if not isinstance(view, SparseView):  # which has no dictionary yet
+            view.vectors(frames, vectoriser.windows(frames))
     return recipe

@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 _SPANS = (1, 3, 11)  # windows in a timeline's segment, a snippet and a clip; whole excerpts are always used
-_USUAL_REACH = np.array([3.2, 1.6])  # times the median of each novelty distance, within which nearly all music lies
+_USUAL_REACH = 1.7  # times the median novelty distance, within which nearly all music lies
 _FADE = 1.5  # confidence has faded this many times further out
 _LEAST_TRUST = 0.05  # above zero, so that genres keep their order
 _TINY = 1e-9
 
 
 class Evidence(NamedTuple):
-    """A row for each window: its start and end in seconds, its probability of each genre, its novelty distances."""
+    """A row for each window: its start and end in seconds, its probability of each genre, its novelty distance."""
 
     seconds: np.ndarray
     probabilities: np.ndarray
@@ -37,11 +37,11 @@ class Calibration:
 
     slope: np.ndarray
     longest: np.ndarray  # the most windows seen when fitting; the formula is not trusted beyond them
-    reach: np.ndarray  # the novelty distances past which audio is less and less likely to be of any known genre
+    reach: np.ndarray  # the novelty distance past which audio is less and less likely to be of any known genre
 
     @classmethod
     def identity(cls) -> Self:
-        return cls(np.zeros(2), np.array(1), np.full(2, np.inf))
+        return cls(np.zeros(2), np.array(1), np.array(np.inf))
 
     @classmethod
     def fit(cls, tracks: Sequence[Evidence], labels: np.ndarray) -> Self:
@@ -61,16 +61,14 @@ class Calibration:
             return log_loss + 0.5 * slope[1] ** 2 / len(tracks)
 
         slope = minimize(loss, np.zeros(2), bounds=[(-4, 4), (-4, 4)]).x
-        distances = np.array([np.median(each.distances, axis=0) for each in tracks])
-        reach = np.maximum(_USUAL_REACH * np.median(distances, axis=0), np.quantile(distances, 0.97, axis=0))
-        return cls(slope, np.array(counts.max()), np.where(reach > 0, reach, np.inf))
+        usual, unusual = np.quantile([np.median(each.distances) for each in tracks], [0.5, 0.95])
+        return cls(slope, np.array(counts.max()), np.array(max(_USUAL_REACH * usual, unusual) or np.inf))
 
     def scores(self, track: Evidence) -> np.ndarray:
         """The probability of each genre. What they lack of one is the probability of none of them."""
         mean = track.probabilities.mean(axis=0, keepdims=True, dtype=np.float64)
         sharpened = _sharpen(mean, np.minimum([len(track.probabilities)], self.longest), self.slope)[0]
-        excess = (np.median(track.distances, axis=0) / self.reach).max()
-        return sharpened * np.interp(excess, [1, _FADE], [1, _LEAST_TRUST])
+        return sharpened * np.interp(np.median(track.distances) / self.reach, [1, _FADE], [1, _LEAST_TRUST])
 
 
 def _spans(track: Evidence) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from sparkgenre.evaluation.repeats import Match, Repeats
 from sparkgenre.evaluation.splits import Fold, Split, make_folds
 from sparkgenre.spark.work import Track
 from sparkgenre.storage import locations
-from sparkgenre.storage.export import _as_text
+from sparkgenre.storage.export import spreadsheet_text
 
 Rows = list[dict[str, Any]]
 LABEL_COLUMNS = ("rank", "path", "genre", "predicted", "label_score", "predicted_score", "artist", "group", "note")
@@ -74,7 +74,7 @@ def label_rows(predictions: pa.Table, folds: Sequence[Fold], repeated: Rows) -> 
 def write_audit(folder: str, labels: Rows, repeats: Rows) -> None:
     for name, rows, columns in (("labels.csv", labels, LABEL_COLUMNS), ("repeats.csv", repeats, REPEAT_COLUMNS)):
         cells = pa.table(
-            {column: _as_text(pa.chunked_array([pa.array(row[column] for row in rows)])) for column in columns}
+            {column: spreadsheet_text(pa.chunked_array([pa.array(row[column] for row in rows)])) for column in columns}
         )
         with locations.publishing(locations.join(folder, name)) as draft, draft.open("wb") as file:
             file.write(codecs.BOM_UTF8)  # Excel needs the mark to read UTF-8

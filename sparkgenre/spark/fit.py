@@ -26,7 +26,7 @@ def fit(vectoriser: Vectoriser, parts: Sequence[Part], tracks: Sequence[Track], 
     weights = np.repeat(_track_weights(sampled, labels) / counts, counts)
     with limited_threads(1):  # the same numbers whatever the driver's cores
         fusion = Fusion.fit(vectoriser, vectors, np.repeat(labels, counts), weights / weights.mean())
-        novelty = Novelty.fit(vectors, np.flatnonzero(vectoriser.ranked()), seed=vectoriser.recipe.seed)
+        novelty = Novelty.fit(vectors, np.repeat(labels, counts), np.flatnonzero(vectoriser.ranked()))
     seen = Seen.of(
         tracks=(key for track in tracks for key in (track.path, track.digest)),
         artists=(track.artist for track in tracks if track.artist),

@@ -108,11 +108,11 @@ def _write_csv(parts: Iterable[pa.Table], file: BinaryIO) -> None:
     query = f"SELECT * REPLACE (to_json(top)::TEXT AS top, to_json(timeline)::TEXT AS timeline) FROM ({_ISO_TIMES})"
     with closing(Scratch()) as db:
         for part in parts:
-            cells = pa.table([_as_text(column) for column in db.transform(query, part)], TAG_SCHEMA.names)
+            cells = pa.table([spreadsheet_text(column) for column in db.transform(query, part)], TAG_SCHEMA.names)
             pyarrow.csv.write_csv(cells, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def spreadsheet_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return pc.replace_substring_regex(column, _FORMULA_START, r"'\1") if pa.types.is_string(column.type) else column
 

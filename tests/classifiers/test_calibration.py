@@ -12,9 +12,7 @@ def tracks(count, windows, sharpness, seed):
     labels = random.integers(5, size=count)
     logits = 2 * np.eye(5)[labels] + random.standard_normal((count, 5))
     logits = logits[:, None] + 1.5 * random.standard_normal((count, windows, 5))
-    return [
-        Evidence(np.zeros((windows, 2)), softmax(sharpness * z, axis=1), np.ones((windows, 2))) for z in logits
-    ], labels
+    return [Evidence(np.zeros((windows, 2)), softmax(sharpness * z, axis=1), np.ones(windows)) for z in logits], labels
 
 
 @pytest.mark.parametrize("sharpness", [0.2, 1.5])
@@ -28,23 +26,26 @@ def test_confidence_matches_accuracy_at_every_length(sharpness):
 
 
 def test_a_small_faultless_hold_out_does_not_claim_certainty():
-    sure = Evidence(np.zeros((1, 2)), np.array([[0.9, 0.1]]), np.ones((1, 2)))
+    sure = Evidence(np.zeros((1, 2)), np.array([[0.9, 0.1]]), np.ones(1))
     assert Calibration.fit([sure] * 3, np.zeros(3, int)).scores(sure)[0] == pytest.approx(0.8, abs=0.01)
 
 
 def test_strange_audio_keeps_its_genre_and_loses_its_confidence():
     (usual, *others), labels = tracks(100, 11, 1, seed=0)
     calibration = Calibration.fit([usual, *others], labels)
-    strange = calibration.scores(usual._replace(distances=usual.distances * [1, 3]))
+    strange = calibration.scores(usual._replace(distances=usual.distances * 3))
     np.testing.assert_allclose(strange, 0.05 * calibration.scores(usual))
 
 
-def test_the_second_novelty_distance_is_that_of_mahalanobis():
-    from sklearn.covariance import EmpiricalCovariance
+def test_novelty_is_the_standardised_distance_to_the_nearest_genre():
+    from scipy.spatial.distance import cdist
 
-    random = np.random.default_rng(0)
-    vectors = np.exp(random.standard_normal((500, 6)) @ random.standard_normal((6, 6)) / 3).astype(np.float32)
-    novelty = Novelty.fit(vectors, np.arange(1, 6), seed=0)
+    labels = np.arange(600) % 3
+    vectors = np.exp(np.random.default_rng(0).standard_normal((600, 6)) + labels[:, None]).astype(np.float32)
+    novelty = Novelty.fit(vectors, labels, np.arange(1, 6))
     compressed = np.arcsinh(vectors[:, 1:] / novelty.knees)
-    expected = EmpiricalCovariance().fit(compressed).mahalanobis(compressed)
-    np.testing.assert_allclose(novelty.distances(vectors)[:, 1], expected, rtol=0.01)
+    expected = [
+        cdist(compressed, [own.mean(axis=0)], "seuclidean", V=own.var(axis=0) + 0.2 * compressed.var(axis=0)) ** 2
+        for own in (compressed[labels == genre] for genre in range(3))
+    ]
+    np.testing.assert_allclose(novelty.distances(vectors), np.hstack(expected).min(axis=1), rtol=0.01)
