@@ -26,6 +26,7 @@ from sparkgenre.storage.table import TagTable
 
 SPARK_HOME = Path(pyspark.__file__).parent
 _TIMEOUT_S = 600
+_TASK_LOST = "failed because while it was being computed"  # in Spark's log, when a task's worker dies
 # Every process has its own folder here, as every node has its own disk.
 _UNSHARED = "/proc/self/cwd/work"
 
@@ -118,7 +119,7 @@ def check(folder: Path, library: Path) -> None:
                 code=code,
                 PYSPARK_PYTHON="./environment/bin/python",
                 PYSPARK_DRIVER_PYTHON=folder / "driver" / "bin" / "python",
-                SPARKGENRE_SPARK_LOG="WARN",
+                SPARKGENRE_SPARK_LOG="INFO",
             )
 
         submit(*train, folder / "model")
@@ -134,7 +135,7 @@ def check(folder: Path, library: Path) -> None:
         wait_for(lambda: tagging.done() or is_in_mid_run(), "a commit")
         kill(workers[0])
         committed = len(tags(table))
-        require("Lost task" in tagging.result(), f"a worker was killed in a task, with {committed} rows committed")
+        log = tagging.result()
 
         found, listed = tags(table), json.loads(summary.read_text())["listed"]
         require(len(found) == len({row["path"] for row in found}) == listed, f"one row for each of {listed} tracks")
@@ -142,6 +143,7 @@ def check(folder: Path, library: Path) -> None:
 
         refusal = submit(*train, folder / "no-model", "--work", _UNSHARED, code=2)
         require("executors cannot see" in refusal and "extract:" not in refusal, "an unshared work folder is refused")
+        require(_TASK_LOST in log, f"the worker died in a task, with {committed} rows committed")
 
 
 def main() -> None:
