@@ -1,7 +1,7 @@
 """HIK-SVM against scikit-learn's SVC on the exact kernel: python -m benchmarks.svm MUSIC [--windows N]
 
-MUSIC has one folder per genre. Every fifth track is held out. Both sides get the same histograms and one thread, and
-times are CPU time without compilation.
+MUSIC has one folder per genre. A sixth of the tracks give the dictionary, and the figures are means over five folds of
+the rest. Both sides get the same histograms and one thread, and times are CPU time without compilation.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from sparkgenre.features.patches import stack_frames, whitening
 from sparkgenre.features.spectra import power_spectra, unit_rows
 
 _SVC_COSTS = (0.3, 1.0, 3.0)  # the SVC is credited with its best accuracy and its shortest time
+_FOLDS = 5
 _TILE = 64  # windows; two tiles stay in the second-level cache
 
 
@@ -35,7 +36,7 @@ def make_histograms(tracks: list[Path], training: np.ndarray, per_track: int) ->
         samples = librosa.load(track, duration=30)[0]
         frames = np.log1p(10 * power_spectra(samples / (samples.std() + 1e-9), size=1024, hop=512, bank=bank))
         patches.append(stack_frames(frames, length=8, step=3))
-    sample = np.concatenate([patches[index][::10] for index in np.flatnonzero(training)]).astype(np.float64)
+    sample = np.concatenate([patches[index][::3] for index in np.flatnonzero(training)]).astype(np.float64)
     matrix, offset = whitening(sample.mean(axis=0), sample.T @ sample / len(sample), dimensions=192)
     atoms = learn_codebook(unit_rows(sample @ matrix - offset), 1000, method="odl", penalty=0.1, positive=True, seed=0)
     encoder = LassoEncoder(atoms, penalty=0.1, positive=True)
@@ -51,10 +52,12 @@ def make_histograms(tracks: list[Path], training: np.ndarray, per_track: int) ->
 def measure(music: Path, windows: int = 20000) -> list[tuple[str, float]]:
     tracks = sorted(path for path in music.glob("*/*") if path.is_file())
     genres = np.unique([track.parent.name for track in tracks], return_inverse=True)[1]
-    training = np.arange(len(tracks)) % 5 > 0
+    folds = np.arange(len(tracks)) % (_FOLDS + 1)
+    used = folds < _FOLDS
     with threadpool_limits(1):
-        histograms = make_histograms(tracks, training, -(-windows // int(training.sum())))
-        return compare(histograms, genres, training, windows)
+        histograms = make_histograms(tracks, ~used, -(-windows // int((used & (folds > 0)).sum())))[used]
+        each = [dict(compare(histograms, genres[used], folds[used] != fold, windows)) for fold in range(_FOLDS)]
+    return [(name, float(np.mean([fold[name] for fold in each]))) for name in each[0]]
 
 
 def compare(histograms: np.ndarray, genres: np.ndarray, training: np.ndarray, windows: int) -> list[tuple[str, float]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Fusion:
 
         def fit_one(columns: slice) -> HikSvm | Src:
             settings = recipe.classifier
-            shared = {"scale": scale[columns], "ranked": ranked[columns], "seed": recipe.seed}
+            shared: dict[str, Any] = {"scale": scale[columns], "ranked": ranked[columns], "seed": recipe.seed}
             if settings.kind == "hik":
                 return HikSvm.fit(vectors[:, columns], labels, weights=window_weights, cost=settings.cost, **shared)
             own = settings.model_dump(exclude={"kind", "max_windows", "cost"})

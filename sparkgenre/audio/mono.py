@@ -88,7 +88,7 @@ def skip_lead_in(pieces: Iterator[Piece]) -> tuple[float, Iterator[Piece]]:
                 continue
             samples = samples[audible.argmax() :]
         samples = samples[: max(1, round((BLOCK_S - heard_s) * rate))]
-        peak = max(peak, samples.max(), -samples.min())
+        peak = max(peak, float(samples.max()), -float(samples.min()))
         heard_s += len(samples) / rate
         if heard_s > BLOCK_S - 0.5 / rate:
             break

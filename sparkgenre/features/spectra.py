@@ -90,7 +90,7 @@ def merge_bands(frames: np.ndarray, count: int) -> np.ndarray:
     if count == 1:
         return frames
     whole = frames.shape[-1] // count * count
-    return sum(frames[..., first:whole:count] for first in range(count)) / np.float32(count)
+    return np.divide(sum(frames[..., first:whole:count] for first in range(count)), np.float32(count))
 
 
 def unit_rows(rows: np.ndarray, *, softness: float = 0) -> np.ndarray:
