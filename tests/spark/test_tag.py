@@ -1,7 +1,12 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
 
+import numpy as np
+import psutil
 import pytest
 
 from sparkgenre.cli.synthetic import compose
@@ -108,6 +113,31 @@ def test_a_few_lost_files_never_fail_the_nightly_run(tag, music, tmp_path):
     (tmp_path / "manifest.csv").write_text("\n".join(["path", *map(str, paths)]))
     assert tag(tmp_path / "manifest.csv")["by_status"] == {"ok": 8, "unavailable": 6}
     assert tag(tmp_path / "manifest.csv")["by_status"] == {"unavailable": 6}
+
+
+def kill_decoders_of(path, stop):
+    while not stop.wait(0.02):
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                is_decoder = "sparkgenre.audio.child" in " ".join(process.cmdline())
+                if is_decoder and any(file.path == str(path) for file in process.open_files()):
+                    process.kill()
+
+
+def test_a_file_that_kills_its_decoder_costs_one_track_for_three_runs(tag, music, tmp_path):
+    poison = write_audio(music / "poison.wav", np.tile(compose("metal", 9, seconds=30), 60), 22050)
+    stop = Event()
+    with ThreadPoolExecutor(1) as background:
+        background.submit(kill_decoders_of, poison, stop)
+        try:
+            runs = [tag(music)["by_status"] for _ in range(4)]
+        finally:
+            stop.set()
+    assert runs[0] == {"ok": 8, "unavailable": 1}
+    assert [sum(run.values()) for run in runs[1:]] == [1, 1, 0]
+    row = rows(tmp_path / "tags", music)["poison.wav"]
+    assert (row["status"], row["attempts"]) == ("unreadable", 3)
+    assert "crashed" in row["reason"]
 
 
 def test_a_summary_is_written_when_the_model_is_damaged(tag, music, tmp_path):
