@@ -12,7 +12,8 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, single-threaded, and keep the result on disk where that is possible."""
-    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # Without forceinline, a kernel called by another rounds one way when newly compiled and another when cached.
+    compiled: Any = numba.njit(nogil=True, forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # an executor may have no writable folder
         compiled.enable_caching()
     return compiled
