@@ -12,7 +12,7 @@ from sparkgenre.evaluation.plots import plot
 from sparkgenre.evaluation.splits import Split, choose_split
 from sparkgenre.evaluation.stopwatch import TimedCluster
 from sparkgenre.evaluation.tables import cells, markdown, summarise
-from sparkgenre.spark.labelling import Account, as_label, choose_files, read_labels
+from sparkgenre.spark.labelling import Account, as_label, choose_files, read_labels, train_and_test_rows
 from sparkgenre.spark.work import work_folder
 from sparkgenre.storage import locations
 from sparkgenre.storage.files import output_folder, write_json, write_parquet
@@ -37,8 +37,7 @@ def compare(options: Namespace) -> None:
         for folds in {row.folds for row in grid.rows}:
             split = choose_split([as_label(file) for file in files], grid.split, folds)
         if split == "column":
-            account.leave_out("its split is blank", [file["path"] for file in files if not file["split"]])
-            files = [file for file in files if file["split"]]
+            files = train_and_test_rows(files, account)
         comparison = Comparison(
             cluster, work, files, grid.rows, account, split=split, seed=chooser.seed, keep_frames=bool(options.work)
         )

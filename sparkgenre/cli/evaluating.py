@@ -13,7 +13,7 @@ from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Fold, Split, choose_spli
 from sparkgenre.model import Model
 from sparkgenre.recipe import Recipe
 from sparkgenre.spark.cluster import Cluster
-from sparkgenre.spark.labelling import Account, as_label, choose_files, extract_usable, read_labels
+from sparkgenre.spark.labelling import Account, as_label, choose_files, extract_usable, read_labels, train_and_test_rows
 from sparkgenre.spark.train import Trainer
 from sparkgenre.spark.work import Track, Work, work_folder
 from sparkgenre.storage.files import output_folder
@@ -51,8 +51,7 @@ def extract_for_folds(
         rows = choose_files(cluster, read_labels(cluster, library, options.labels), recipe, account)
         split = choose_split([as_label(row) for row in rows], options.split, options.folds or DEFAULT_FOLDS)
         if split == "column":
-            account.leave_out("its split is blank", [row["path"] for row in rows if not row["split"]])
-            rows = [row for row in rows if row["split"]]
+            rows = train_and_test_rows(rows, account)
         extraction = extract_usable(cluster, work, recipe, rows, account)
     return Trainer(cluster, work, recipe, extraction.framer), extraction.tracks, split
 

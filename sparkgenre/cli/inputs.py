@@ -9,6 +9,9 @@ from sparkgenre.cli import explain
 from sparkgenre.errors import InputError
 from sparkgenre.storage import locations
 from sparkgenre.storage.files import write_json
+from sparkgenre.storage.listing import is_track_name
+
+_READ = ("library", "labels", "recipe")
 
 
 def library(options: Namespace) -> str:
@@ -19,10 +22,13 @@ def library(options: Namespace) -> str:
 
 
 @contextmanager
-def summarised(destination: str | None, summary: object) -> Iterator[None]:
+def summarised(options: Namespace, summary: object) -> Iterator[None]:
     """Write the dataclass `summary` as JSON when the block ends, however it ends, with its `error` and `seconds`."""
-    location = destination and locations.canonical(destination)
+    location = options.summary and locations.canonical(options.summary)
     if location:
+        read = [locations.canonical(given) for name in _READ if (given := getattr(options, name, None))]
+        if location in read or is_track_name(location):
+            raise InputError(f"--summary would overwrite {location}; give it a file of its own, such as summary.json")
         if locations.is_folder(location):
             raise InputError(f"--summary needs a file, and {location} is a folder")
         locations.require_writable(location)

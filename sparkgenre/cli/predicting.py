@@ -13,7 +13,9 @@ from sparkgenre.storage import locations
 def predict(options: Namespace) -> None:
     for file in options.files:
         location = locations.canonical(file)
-        if not locations.exists(location) or locations.is_folder(location):
+        if not locations.exists(location):
+            raise InputError(f"{location} does not exist")
+        if locations.is_folder(location):
             raise InputError(f"{location} is not a file; `tag` takes folders")
     model = Model.load(options.model)
     predictions = ((file, model.predict(file, timeline=options.timeline)) for file in options.files)

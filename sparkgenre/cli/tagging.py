@@ -12,7 +12,7 @@ from sparkgenre.storage import locations
 
 def tag(options: Namespace) -> None:
     summary = Summary()
-    with inputs.summarised(options.summary, summary):
+    with inputs.summarised(options, summary):
         library, model = inputs.library(options), Model.load(options.model)
         choices = TagOptions(**{field.name: getattr(options, field.name) for field in fields(TagOptions)})
         with Cluster(progress=console.progress) as cluster:
@@ -36,6 +36,7 @@ def _print(summary: Summary, options: Namespace) -> None:
     for count, meaning in (
         (summary.deferred, "were left for a later run by --limit"),
         (summary.older_model, "keep the tag of an older model; --retag renews them"),
+        (summary.id_changes, "are listed with another path or track_id than their row had"),
         (summary.missing, "would be marked missing" if summary.dry_run else "were marked missing"),
     ):
         if count:

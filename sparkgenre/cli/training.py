@@ -24,7 +24,7 @@ _EXTRACTED = "extracted.json"
 
 def train(options: Namespace) -> None:
     account = Account()
-    with inputs.summarised(options.summary, account):
+    with inputs.summarised(options, account):
         recipe, library = chosen_recipe(options), inputs.library(options)
         folder = model_files.new_folder(options.model, overwrite=options.overwrite)
         with Cluster(progress=console.progress) as cluster, work_folder(options.work, beside=folder) as work:

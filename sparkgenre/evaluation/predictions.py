@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from sparkgenre.errors import InputError
 from sparkgenre.model import Model
-from sparkgenre.selection import drop_small_genres
 from sparkgenre.spark.cluster import Cluster
 from sparkgenre.spark.score import score
 from sparkgenre.spark.train import Trainer
@@ -40,6 +40,10 @@ def train_and_predict(
     trainer: Trainer, train: Sequence[Track], test: Sequence[Track], *, fold: int
 ) -> tuple[Model, pa.Table]:
     """Whitening, dictionary, classifier and calibration all come from `train` alone."""
-    drop_small_genres(train, min_tracks=1)  # refuses a fold that holds one genre only
+    if len({track.genre for track in train}) < 2:
+        raise InputError(
+            f"fold {fold + 1} leaves fewer than two genres to train on, as when a genre has one artist; "
+            "try --split random"
+        )
     model = trainer.train(train)
     return model, predict(trainer.cluster, model, test, fold=fold)

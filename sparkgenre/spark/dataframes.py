@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StringType, StructType
+from pyspark.sql.types import ArrayType, StringType, StructType
 
 from sparkgenre import model_files
 from sparkgenre.errors import InputError
@@ -93,9 +93,10 @@ def train(
 
     chosen, folder = check_recipe(load_recipe(recipe, settings)), model_files.new_folder(model, overwrite=overwrite)
     has_artist = "artist" in (name.lower() for name in labelled.columns)
-    for name in ("path", "genre"):
-        _column_index(labelled, name)
-    columns = labelled.select("path", "genre", "artist" if has_artist else sql.lit(None), sql.lit(None))
+    _text_column(labelled, "path")
+    is_list = isinstance(labelled.schema[_column_index(labelled, "genre")].dataType, ArrayType)
+    genre = sql.array_join("genre", ";").alias("genre") if is_list else sql.col("genre")
+    columns = labelled.select("path", genre, "artist" if has_artist else sql.lit(None), sql.lit(None))
     labels, account = from_rows(columns.where(sql.col("genre").isNotNull()).collect()), Account()
     with Cluster(labelled.sparkSession) as cluster, work_folder(work, beside=folder) as stages:
         extraction = extract_usable(cluster, stages, chosen, choose_files(cluster, labels, chosen, account), account)

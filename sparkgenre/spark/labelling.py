@@ -94,6 +94,13 @@ def choose_files(
     return rows
 
 
+def train_and_test_rows(rows: Sequence[Row], account: Account) -> list[Row]:
+    """The rows that `--split column` can use."""
+    sides = ("train", "test")
+    account.leave_out("its split is neither train nor test", [row["path"] for row in rows if row["split"] not in sides])
+    return [row for row in rows if row["split"] in sides]
+
+
 def extract_usable(
     cluster: Cluster, work: Work, recipe: Recipe, rows: Sequence[Row], account: Account, *, framer: Framer | None = None
 ) -> Extraction:

@@ -17,7 +17,7 @@ from sparkgenre.spark.cluster import Cluster
 from sparkgenre.spark.tagging import tag_chunks
 from sparkgenre.storage import locations
 from sparkgenre.storage.manifest import is_manifest, open_library
-from sparkgenre.storage.plan import Plan, plan_run
+from sparkgenre.storage.plan import MAX_MISSING, Plan, plan_run
 from sparkgenre.storage.schema import RESULT_SCHEMA
 from sparkgenre.storage.table import TagTable
 
@@ -35,7 +35,7 @@ class TagOptions:
     limit: int | None = None
     dry_run: bool = False
     mark_missing: bool = False
-    max_missing: float = 0.1
+    max_missing: float = MAX_MISSING
     timeline: bool = False
     chunk_size: int | None = None
 
@@ -71,22 +71,32 @@ def run_tag(cluster: Cluster, library: str, model: Model, location: str, options
     summary.model_id, summary.dry_run = model.id, options.dry_run
     table = _open_table(location, dry_run=options.dry_run)
     summary.table_version_before = summary.table_version_after = table.version if table else None
-    tracks = _listing(cluster, library, summary)
     with plan_run(
-        table, tracks, model_id=model.id, retag=options.retag, retry_failed=options.retry_failed, limit=options.limit
+        table,
+        _listing(cluster, library, summary, verify=options.mark_missing),
+        model_id=model.id,
+        retag=options.retag,
+        retry_failed=options.retry_failed,
+        marking=options.mark_missing,
+        limit=options.limit,
     ) as plan:
         _record_plan(plan, summary)
         root = None if is_manifest(library) else library
         marking = options.mark_missing and not summary.unlisted_folders
+        if not (plan.listed or marking) and (rows := plan.count_present(root)):
+            raise SparkgenreError(f"found no tracks in {library}, where the table has {rows:,}. Is it mounted?")
         if table is None or options.dry_run:
-            summary.missing = plan.count_missing(root) if marking else 0
+            if marking:
+                summary.missing = plan.find_missing(root, max_fraction=options.max_missing, spread=cluster.spread)
             return
         try:
             plan.apply_identities(summary.run_id)
             if plan.to_process:
                 _process(cluster, model, plan, table, options, summary)
             if marking:
-                summary.missing = plan.mark_missing(root, run_id=summary.run_id, max_fraction=options.max_missing)
+                summary.missing = plan.mark_missing(
+                    root, run_id=summary.run_id, max_fraction=options.max_missing, spread=cluster.spread
+                )
         finally:
             summary.table_version_after = table.version
 
@@ -94,11 +104,11 @@ def run_tag(cluster: Cluster, library: str, model: Model, location: str, options
 def _open_table(location: str, *, dry_run: bool) -> TagTable | None:
     if not dry_run:
         return TagTable.open_or_create(location)
-    return TagTable.open(location) if locations.names(location) else None
+    return TagTable.open(location) if locations.exists(locations.join(location, "_delta_log")) else None
 
 
-def _listing(cluster: Cluster, library: str, summary: Summary) -> Iterator[pa.Table]:
-    for listed in open_library(library, cluster.spread):
+def _listing(cluster: Cluster, library: str, summary: Summary, *, verify: bool) -> Iterator[pa.Table]:
+    for listed in open_library(library, cluster.spread, verify=verify):
         summary.unlisted_folders += len(listed.errors)
         room = max(0, _EXAMPLES - len(summary.warnings))
         summary.warnings += [f"Could not list {folder}: {reason}." for folder, reason in listed.errors[:room]]
@@ -146,7 +156,7 @@ def _trial_first(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
 class _Outage:
     """Stops a run in which most tracks are unavailable for one reason.
 
-    Tracks that also failed last time are a catalogue's usual few, unless they are most of the library.
+    Tracks that failed last time or were deleted are a catalogue's usual few, unless they are most of the library.
     """
 
     def __init__(self, listed: int) -> None:
@@ -156,11 +166,11 @@ class _Outage:
         self._failures: Counter[str] = Counter()
 
     def check(self, results: pa.Table) -> None:
-        for row in results.select(["status", "reason", "failed_before"]).to_pylist():
-            self._first_tries += not row["failed_before"]
+        for row in results.select(["status", "reason", "likely_to_fail"]).to_pylist():
+            self._first_tries += not row["likely_to_fail"]
             if row["status"] == "unavailable":
                 self._failures[row["reason"]] += 1
-                self._first_failures[row["reason"]] += not row["failed_before"]
+                self._first_failures[row["reason"]] += not row["likely_to_fail"]
         for failures, total in ((self._first_failures, self._first_tries), (self._failures, self._listed)):
             for reason, count in failures.most_common(1):
                 if 2 * count > total and count >= min(_OUTAGE_TRACKS, max(2, self._listed)):

@@ -8,6 +8,7 @@ from pyspark.ml.param.shared import HasInputCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
+from sparkgenre.errors import InputError
 from sparkgenre.spark.dataframes import Folder, tag
 
 
@@ -19,8 +20,12 @@ class GenreTagger(Transformer, HasInputCol, DefaultParamsReadable, DefaultParams
 
     def __init__(self, model: Folder | None = None, *, inputCol: str = "path", prefix: str = "") -> None:  # noqa: N803
         super().__init__()
+        if not isinstance(model, str | os.PathLike | None):
+            raise InputError("GenreTagger takes a model's folder, so that a pipeline can be saved")
         self._set(model=model and os.fspath(model), inputCol=inputCol, prefix=prefix)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model, prefix = self.getOrDefault(self.model), self.getOrDefault(self.prefix)
+        if not model:
+            raise InputError("GenreTagger has no model; give it a model's folder")
         return tag(dataset, model, path_column=self.getInputCol(), prefix=prefix)

@@ -214,7 +214,8 @@ def _is_table(location: str) -> bool:
 def _create(location: str) -> None:
     if locations.exists(location) and not locations.is_folder(location):
         raise InputError(f"{location} is a file, and a tag table is a folder.")
-    names = [name for name in locations.names(location) if not name.startswith(".")]
+    # A dry run may have left its summary here.
+    names = [name for name in locations.names(location) if not name.startswith(".") and not name.endswith(".json")]
     if names and "_delta_log" not in names:
         raise InputError(f"{location} holds other files and is not a tag table. Choose a new or empty folder.")
     locations.require_writable(location)

@@ -11,19 +11,18 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkgenre.storage import locations, sheets
+from sparkgenre.storage import locations, manifest, sheets
 from sparkgenre.storage.listing import TRACK_SCHEMA, Spread, look_up
-
-SPLITS = ("train", "test")
 
 # Reasons in `Labels.left_out`.
 CONFLICTING = "conflicting labels"
 NO_PATH = "no path"
-UNKNOWN_SPLIT = "split is neither train nor test"
+NOT_IN_MANIFEST = "not in the manifest"
 NO_GENRE_FOLDER = "not in a genre folder"
 
 # Not "/" or ",": Hip-Hop/Rap and "Folk, World, & Country" are one genre each.
 _GENRE_SEPARATOR = re.compile(r"[;\0]")
+_NO_ARTIST = ("", "unknown", "unknown artist", "various", "various artists")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -49,9 +48,13 @@ def has_genres(location: str) -> bool:
 
 
 def from_file(location: str, root: str) -> Labels:
-    """Read a label file. Relative paths start from the library `root`, or from its folder if it is a manifest."""
+    """Read a label file. Relative paths start from the library `root`, or from its folder if it is a manifest.
+
+    A manifest is the whole library, so labels of tracks that it does not name are left out.
+    """
     location, root = locations.canonical(location), locations.canonical(root)
-    folder = locations.parent(root) if sheets.is_sheet(root) else root
+    is_manifest = manifest.is_manifest(root)
+    folder = locations.parent(root) if is_manifest else root
     pathless: list[str] = []
     unlabelled = 0
 
@@ -69,6 +72,11 @@ def from_file(location: str, root: str) -> Labels:
     labels.unlabelled += unlabelled
     if pathless:
         labels.left_out[NO_PATH] = pathless
+    if is_manifest and root != location:
+        named = list(zip(labels.rows, manifest.names(root, [label.path for label in labels.rows]), strict=True))
+        labels.rows = [label for label, is_named in named if is_named]
+        if others := [label.path for label, is_named in named if not is_named]:
+            labels.left_out[NOT_IN_MANIFEST] = others
     return labels
 
 
@@ -105,20 +113,17 @@ def from_rows(rows: Iterable[tuple[str | None, object, object, object]]) -> Labe
         elif not path:
             left_out[NO_PATH].add(f"row {number}")
         else:
-            path, side = locations.canonical(path), tidy(split).lower()
-            if side and side not in SPLITS and side not in sheets.NULL_WORDS:
-                left_out[UNKNOWN_SPLIT].add(path)
+            path, name, side = locations.canonical(path), tidy(artist), tidy(split).lower()
             if len(genres) > 1 and len(set(map(_fold, genres))) > 1:
                 several.add(path)
-            distinct.add(Label(path, genres[0], tidy(artist) or None, side if side in SPLITS else None))
+            known = None if name.lower() in _NO_ARTIST else name
+            distinct.add(Label(path, genres[0], known, None if side in ("", *sheets.NULL_WORDS) else side))
 
     genre_names = _commonest_spellings(label.genre for label in distinct)
     artist_names = _commonest_spellings(label.artist for label in distinct if label.artist)
-    unusable = left_out.get(UNKNOWN_SPLIT, set())
     merged, conflicting = _merge(
         Label(path, genre_names[genre], artist_names[artist] if artist else None, split)
         for path, genre, artist, split in distinct
-        if path not in unusable
     )
     if conflicting:
         left_out[CONFLICTING] = conflicting

@@ -1,6 +1,7 @@
 """Find a library's tracks, with their sizes and times: in this process while that is quick, then spread out."""
 
 import os
+import re
 import stat
 import time
 import unicodedata
@@ -49,6 +50,7 @@ REMOTE_LOOK_UPS_PER_TASK = 250
 REQUEST_THREADS = 16
 MAX_SPELLINGS = 32
 
+_SUFFIX = re.compile(rb"\.[A-Za-z]\w{0,4}$")  # of a file, unlike the end of "Vol. 2"
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
@@ -108,14 +110,19 @@ def list_library(root: str, spread: Spread = map) -> Iterator[Listed]:
     return _list_in_waves(_Folder(root, trees), spread)
 
 
-def look_up(tracks: pa.Table, spread: Spread = map, *, respell: bool = False) -> Iterator[pa.Table]:
-    """Fill in missing sizes and times, keeping the rows' order and any other columns.
+def look_up(
+    tracks: pa.Table, spread: Spread = map, *, respell: bool = False, also: pa.ChunkedArray | None = None
+) -> Iterator[pa.Table]:
+    """Fill in missing sizes and times, keeping the rows' order and any other columns. `also` marks more to look for.
 
     Adds the column `absent`, true only where storage said that there is no such file. With `respell`, a path that
     is not found is replaced by one that is and differs only in Unicode form or in having `/` for a backslash.
     """
+    unknown = pc.or_(tracks["size"].is_null(), tracks["modified_at"].is_null())
+    wanted = unknown if also is None else pc.or_(unknown, also)
     for start in range(0, max(len(tracks), 1), LOOK_UPS_PER_WAVE):
-        yield _look_up_wave(tracks.slice(start, LOOK_UPS_PER_WAVE), spread, respell)
+        wave = slice(start, start + LOOK_UPS_PER_WAVE)
+        yield _look_up_wave(tracks[wave], wanted[wave].combine_chunks(), spread, respell)
 
 
 def _list_in_waves(root: _Folder, spread: Spread) -> Iterator[Listed]:
@@ -208,7 +215,7 @@ def _follow_link(location: str, trees: tuple[bytes, ...], contents: _Contents) -
     elif _is_track_path(link):
         if not (reached_anyway and _is_track_path(target) and os.path.isfile(target)):
             contents.tracks.append(_measure(location))
-    elif not (reached_anyway or os.path.exists(link) or os.path.splitext(link)[1]):
+    elif not (reached_anyway or os.path.exists(link) or _SUFFIX.search(link)):
         # Likely a folder on a mount that is down, whose tracks must not be taken for deleted.
         contents.errors.append((location, "the link leads nowhere"))
 
@@ -271,9 +278,8 @@ def _remote_track(location: str, info: fs.FileInfo) -> _Track:
     return _Track(location, info.size, None if info.mtime_ns is None else info.mtime_ns // 10**9)
 
 
-def _look_up_wave(tracks: pa.Table, spread: Spread, respell: bool) -> pa.Table:
-    unknown = pc.or_(tracks["size"].is_null(), tracks["modified_at"].is_null()).combine_chunks()
-    paths = tracks["path"].filter(unknown).to_pylist()
+def _look_up_wave(tracks: pa.Table, wanted: pa.Array, spread: Spread, respell: bool) -> pa.Table:
+    paths = tracks["path"].filter(wanted).to_pylist()
     tracks = tracks.append_column("absent", pa.repeat(False, len(tracks)))
     if not paths:
         return tracks
@@ -286,7 +292,7 @@ def _look_up_wave(tracks: pa.Table, spread: Spread, respell: bool) -> pa.Table:
         found = pa.concat_tables(spread(measure, [paths[start : start + step] for start in range(0, len(paths), step)]))
     for name in ("path", "size", "modified_at", "absent"):
         given = tracks[name].combine_chunks()
-        filled = pc.replace_with_mask(given, unknown, found[name].combine_chunks())
+        filled = pc.replace_with_mask(given, wanted, found[name].combine_chunks())
         if name in ("size", "modified_at"):
             filled = pc.coalesce(given, filled)
         tracks = tracks.set_column(tracks.schema.get_field_index(name), name, filled)

@@ -109,6 +109,12 @@ def relative(location: str, root: str) -> str:
     return path[len(prefix) :]
 
 
+def prefixes(folder: str) -> tuple[str, str]:
+    """How the locations below `folder` begin: most of them, and those whose names are not UTF-8."""
+    encoded = "file://" + quote_from_bytes(os_path(folder)) if is_local(folder) else folder
+    return folder.rstrip("/") + "/", encoded.removesuffix("/") + "/"
+
+
 def resolve(location: str) -> tuple[fs.FileSystem, str]:
     """The PyArrow file system that holds `location`, and its path there."""
     if location.startswith("file://"):

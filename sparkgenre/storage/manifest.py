@@ -15,46 +15,64 @@ from sparkgenre.storage.listing import TIME, TRACK_SCHEMA, Listed, Spread, list_
 _EPOCH_SECONDS = range(10**8, 10**10)
 _NEAR_EPOCH_SECONDS = range(10**4)  # archives and build tools reset times to about 0
 _WHOLE_NUMBER = re.compile(r"\+?(\d+|\d{1,3}(?:[,'\u2019\s]\d{3})+|\d{1,3}(?:\.\d{3}){2,})(?:[.,]00?)?")
+_NO_ID = ("NULL", "\\N", "#N/A")  # as databases and spreadsheets write it; taken for an id, it would move rows
+# Only storage can say whether a backslash is a Windows separator, or which Unicode form a local name has.
+_UNSURE_SPELLING = r"\\|^/.*[^\x00-\x7f]"
+_PART = re.compile(r"^part-|^\w+=|\.parquet$")
 
 
 def is_manifest(location: str) -> bool:
     return sheets.is_sheet(location)
 
 
-def open_library(library: str, spread: Spread = map) -> Iterator[Listed]:
+def open_library(library: str, spread: Spread = map, *, verify: bool = False) -> Iterator[Listed]:
     """The tracks of a folder or a manifest: `TRACK_SCHEMA` with sizes and times looked up, and `look_up`'s `absent`.
 
     A manifest's row that has no path is one of the errors. A library that is not there is refused at once.
+    With `verify`, a manifest's files are looked for even where it gives their size and time.
     """
     library = locations.canonical(library)
     if is_manifest(library):
         sheets.has_column(library, "path")  # raises if it is missing or has no header
-        return _open_manifest(library, spread)
-    return (
-        Listed(tracks.append_column("absent", pa.repeat(False, len(tracks))), errors)
-        for tracks, errors in list_library(library, spread)
-    )
+        return _open_manifest(library, spread, verify)
+    return _open_folder(library, list_library(library, spread))
 
 
-def read_manifest(location: str) -> Iterator[pa.Table]:
-    """Stream a manifest in `TRACK_SCHEMA`, repeats included. A row with an id but no path is an `InputError`."""
-    for tracks, errors in _read(locations.canonical(location)):
-        if errors:
-            raise InputError(f"{errors[0][0]}: {errors[0][1]}.")
-        yield tracks
+def names(location: str, paths: list[str]) -> list[bool]:
+    """Whether the manifest names each of `paths`, with either separator and in either Unicode form."""
+
+    def plain(written: pa.Array) -> pa.Array:
+        return pc.utf8_normalize(pc.replace_substring(written, "\\", "/"), "NFD")
+
+    wanted, found = plain(pa.array(paths, pa.string())), pa.repeat(False, len(paths))
+    for tracks, _ in read_manifest(location):
+        found = pc.or_(found, pc.is_in(wanted, plain(tracks["path"])))
+    return found.to_pylist()
 
 
-def _open_manifest(location: str, spread: Spread) -> Iterator[Listed]:
-    for tracks, errors in _read(location):
-        # Only storage can say whether a backslash is a Windows separator or part of a name.
-        sizes = pc.if_else(pc.match_substring(tracks["path"], "\\"), None, tracks["size"])
-        tracks = tracks.set_column(TRACK_SCHEMA.get_field_index("size"), "size", sizes)
-        yield Listed(pa.concat_tables(look_up(tracks, spread, respell=True)), errors)
+def _open_folder(location: str, listing: Iterator[Listed]) -> Iterator[Listed]:
+    found = 0
+    for tracks, errors in listing:
+        found += len(tracks)
+        yield Listed(tracks.append_column("absent", pa.repeat(False, len(tracks))), errors)
+    if not found and any(map(_PART.search, locations.names(location))):
+        raise InputError(
+            f"{location} holds no audio. If it is a manifest in parts, it must be unpartitioned, "
+            "and have a _SUCCESS file or a name that ends in .parquet or .csv."
+        )
 
 
-def _read(location: str) -> Iterator[Listed]:
+def _open_manifest(location: str, spread: Spread, verify: bool) -> Iterator[Listed]:
+    for tracks, errors in read_manifest(location):
+        doubtful = tracks["path"].is_valid() if verify else pc.match_substring_regex(tracks["path"], _UNSURE_SPELLING)
+        yield Listed(pa.concat_tables(look_up(tracks, spread, respell=True, also=doubtful)), errors)
+
+
+def read_manifest(location: str) -> Iterator[Listed]:
+    """Stream a manifest's rows as they are written, in `TRACK_SCHEMA`."""
     for batch in sheets.read_sheet(location, ["path"], ["track_id", "size", "modified_at"]):
         paths, ids = batch.paths(locations.parent(location)), batch.text("track_id")
+        ids = pc.if_else(pc.is_in(ids, pa.array(_NO_ID)), None, ids)
         pathless = pc.indices_nonzero(pc.and_(paths.is_null(), ids.is_valid())).to_pylist()
         errors = [(batch.name(index), f"track_id {ids[index].as_py()!r} has no path") for index in pathless]
         if paths.null_count:

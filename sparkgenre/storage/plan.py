@@ -8,14 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkgenre.errors import InputError, SparkgenreError
+from sparkgenre.storage import locations
 from sparkgenre.storage.delta_log import table_errors
+from sparkgenre.storage.listing import LOOK_UPS_PER_WAVE, Spread, look_up
 from sparkgenre.storage.schema import FILE_SCHEMA, TAG_SCHEMA
 from sparkgenre.storage.scratch import Scratch
 from sparkgenre.storage.table import TagTable
 
 CONFLICT_EXAMPLES = 10
-WORK_SCHEMA = pa.schema([*FILE_SCHEMA, ("failed_before", pa.bool_())])
+MAX_MISSING = 0.1  # a larger share of a library is more likely out of reach than deleted
+WORK_SCHEMA = pa.schema([*FILE_SCHEMA, ("likely_to_fail", pa.bool_())])
 _LISTING_SCHEMA = pa.schema([*FILE_SCHEMA, ("absent", pa.bool_())])
+_PATH_SCHEMA = pa.schema([TAG_SCHEMA.field("path")])
 _KNOWN_SCHEMA = pa.schema([*FILE_SCHEMA, TAG_SCHEMA.field("status"), TAG_SCHEMA.field("model_id")])
 
 # A conflict goes the way the table already has it, so that it cannot flip from night to night.
@@ -82,9 +86,12 @@ _CHOOSE_WORK = """
 CREATE TABLE candidates AS
     SELECT path, track_id, size, modified_at,
         (status IN ('unavailable', 'unreadable')) IS TRUE AS failed_before,
+        (failed_before OR status = 'missing' OR absent AND status IS NOT NULL AND $few_absent) IS TRUE
+            AS likely_to_fail,
         (other_model AND status IN ('ok', 'partial', 'silent', 'too_short')) IS TRUE AS older_model,
         CASE
             WHEN status IS NULL THEN 'new'
+            WHEN absent AND $marking THEN NULL
             WHEN status = 'missing' THEN if(absent OR size IS NULL, NULL, 'returned')
             WHEN status = 'unavailable' THEN 'unavailable'
             WHEN absent OR size IS NULL OR modified_at IS NULL THEN 'unverified'
@@ -147,42 +154,45 @@ class Plan:
             return 0
         return self._table.assign_ids(self._db.stream("SELECT path, track_id, brings_row FROM claims"), run_id=run_id)
 
-    def count_missing(self, root: str | None) -> int:
-        """The number of rows that `mark_missing` would mark, or refuse to."""
-        return self._find_gone(root)[0]
+    def count_present(self, root: str | None) -> int:
+        """The number of rows below the folder `root`, or named by the manifest, that are not `missing`."""
+        scope, parameters = _scope(root)
+        return self._db.value(f"SELECT count(*) FROM known WHERE status <> 'missing' AND {scope}", **parameters)
 
-    def mark_missing(self, root: str | None, *, run_id: str, max_fraction: float = 0.1) -> int:
-        """Mark as `missing` the rows below the folder `root` that were not listed, and count them.
+    def find_missing(self, root: str | None, *, max_fraction: float = MAX_MISSING, spread: Spread = map) -> int:
+        """Count the rows below the folder `root` whose files are gone, and refuse if they are too many.
 
         A manifest (`root` is None) may name only part of the catalogue, so only its `absent` tracks count as gone.
         """
-        gone, present = self._find_gone(root)
-        if not (self._table and gone):
-            return 0
-        if gone > max_fraction * present:
-            raise SparkgenreError(
-                f"{gone:,} of the {present:,} tracks {f'under {root}' if root else 'in the manifest'} are gone, more "
-                f"than the {max_fraction * 100:g}% allowed, so none was marked missing. Is the library mounted?"
-            )
-        keys = self._db.stream("SELECT path, NULL AS track_id FROM gone")
-        return self._table.mark_missing(keys, run_id=run_id, seen_until=self._seen_until)
-
-    def _find_gone(self, root: str | None) -> tuple[int, int]:
-        """Fill `gone`. Count it, and the rows in scope that are not yet missing."""
-        if root is None:
-            scope = "path IN (SELECT path FROM listing)"
-            parameters = {}
-        else:
-            scope = "starts_with(path, $prefix)"
-            parameters = {"prefix": root.rstrip("/") + "/"}
+        scope, parameters = _scope(root)
         self._db.run(
-            f"""CREATE OR REPLACE TABLE gone AS
-            SELECT path FROM pairs WHERE (absent OR NOT listed) AND status <> 'missing' AND {scope}""",
+            f"""CREATE OR REPLACE TABLE unseen AS
+            SELECT path, NULL::BIGINT AS size, NULL::TIMESTAMPTZ AS modified_at FROM pairs
+            WHERE (absent OR NOT listed) AND status <> 'missing' AND {scope}""",
             **parameters,
         )
-        gone = self._db.value("SELECT count(*) FROM gone")
-        present = f"SELECT count(*) FROM known WHERE status <> 'missing' AND {scope}"
-        return gone, self._db.value(present, **parameters) if gone else 0
+        gone = self._db.value("SELECT count(*) FROM unseen")
+        if gone and gone > max_fraction * (present := self.count_present(root)):
+            raise SparkgenreError(
+                f"{gone:,} of the {present:,} tracks {f'under {root}' if root else 'in the manifest'} are gone, more "
+                f"than the {max_fraction * 100:g}% allowed, so none was marked missing. Is the library mounted? "
+                "If they were deleted, raise --max-missing."
+            )
+        # A manifest may have named files that a listing passes over, such as those without an audio suffix.
+        checked = (
+            found for rows in self._db.stream("FROM unseen", LOOK_UPS_PER_WAVE) for found in look_up(rows, spread)
+        )
+        self._db.load("gone", _PATH_SCHEMA, (found.filter(found["absent"]) for found in checked))
+        return self._db.value("SELECT count(*) FROM gone")
+
+    def mark_missing(
+        self, root: str | None, *, run_id: str, max_fraction: float = MAX_MISSING, spread: Spread = map
+    ) -> int:
+        """Give the status `missing` to the rows that `find_missing` finds, and count them."""
+        if not (self._table and self.find_missing(root, max_fraction=max_fraction, spread=spread)):
+            return 0
+        keys = self._db.stream("SELECT path, NULL AS track_id FROM gone")
+        return self._table.mark_missing(keys, run_id=run_id, seen_until=self._seen_until)
 
 
 def plan_run(
@@ -192,9 +202,13 @@ def plan_run(
     model_id: str,
     retag: bool = False,
     retry_failed: bool = False,
+    marking: bool = False,
     limit: int | None = None,
 ) -> Plan:
-    """Plan a run over `tracks` (FILE_SCHEMA, and optionally `absent`) against `table`, or against an empty one."""
+    """Plan a run over `tracks` (FILE_SCHEMA, and optionally `absent`) against `table`, or against an empty one.
+
+    With `marking`, absent tracks that have a row are left to `mark_missing`, and not tried.
+    """
     if limit is not None and limit < 0:
         raise InputError(f"The limit is a number of tracks, and cannot be {limit}.")
     db = Scratch()
@@ -206,13 +220,22 @@ def plan_run(
             db.run(_PAIR, model_id=model_id)
             db.run(_FOLLOW_IDS)
             db.run(_INHERIT_ROWS, model_id=model_id)
-            db.run(_CHOOSE_WORK, retag=retag, retry_failed=retry_failed)
+            few_absent = db.value("SELECT avg(absent::INTEGER) <= $most FROM listing", most=MAX_MISSING)
+            db.run(_CHOOSE_WORK, retag=retag, retry_failed=retry_failed, marking=marking, few_absent=bool(few_absent))
             cut = "" if limit is None else f"ORDER BY turn, path LIMIT {limit:d}"
             db.run(f"CREATE TABLE work AS FROM candidates WHERE reason IS NOT NULL {cut}")
             return Plan(table, db)
     except BaseException:
         db.close()
         raise
+
+
+def _scope(root: str | None) -> tuple[str, dict[str, str]]:
+    """An SQL condition for the paths of a library, and its parameters."""
+    if root is None:
+        return "path IN (SELECT path FROM listing)", {}
+    plain, encoded = locations.prefixes(root)
+    return "(starts_with(path, $plain) OR starts_with(path, $encoded))", {"plain": plain, "encoded": encoded}
 
 
 def _as_listing(tracks: pa.Table) -> pa.Table:

@@ -195,7 +195,7 @@ def _find_header(text: io.TextIOWrapper, source: str, required: Sequence[str]) -
         # In a list of nothing but paths, a comma is part of a name.
         header = _Header(cells, delimiter if len(cells) > 1 else _NO_DELIMITER, row)
         if found := wanted & set(map(_key, cells)):
-            if found == wanted:
+            if found == wanted and not any(locations.is_absolute(cell) for cell in cells):  # not "Path:,/music"
                 return header
             nearest = nearest or header
     if nearest:
@@ -238,7 +238,8 @@ def _cell_blocks(reader: Iterator[list[str]], header: _Header, source: str) -> I
         except csv.Error as error:
             raise InputError(
                 f"{source}, row {done + len(rows) + 1}: a quotation mark is unmatched or misplaced ({error}). "
-                'Put the whole cell in quotes, and write each quote inside it as "".'
+                'Put the whole cell in quotes, and write each quote inside it as "" '
+                """(in Spark, with escape='"')."""
             ) from None
         if not rows:
             return

@@ -42,8 +42,8 @@ WITH one_per_path AS (
             WHEN NOT same_file OR coalesce(old.attempts, 0) = 0 THEN 1
             ELSE old.attempts + (old.run_id <> $run_id)::INTEGER
         END AS deaths,
-        old.status = 'missing' AND result.status = 'unavailable' AND result.size IS NULL
-            AND NOT result.decoder_died AS still_missing
+        old.status = 'missing' AND result.status = 'unavailable' AND NOT result.decoder_died
+            AND (result.size IS NULL OR result.reason = 'no such file or directory') AS still_missing
     FROM result LEFT JOIN earlier old ON old.path = result.old_path
 ), revised AS (
     SELECT old, {

@@ -36,7 +36,7 @@ def test_tag_keeps_the_callers_rows_and_columns(spark, model, unseen):
 
 
 def test_a_model_is_trained_from_a_dataframe(spark, library, unseen, tmp_path):
-    labelled = spark.createDataFrame([(str(p), p.parent.name) for p in library.glob("*/*.wav")], ["path", "genre"])
+    labelled = spark.createDataFrame([(str(p), [p.parent.name]) for p in library.glob("*/*.wav")], ["path", "genre"])
     trained = sparkgenre.train(labelled, tmp_path / "model", recipe=SMALL_RECIPE, settings={"seed": 3})
     assert sparkgenre.Model.load(tmp_path / "model").id == trained.id
     assert trained.predict(unseen / "techno/07.wav").genre == "techno"

@@ -91,10 +91,38 @@ def test_a_new_model_waits_for_retag_and_can_be_rolled_back(cli, tag, library, m
 def test_missing_tracks_keep_their_genre_and_too_many_are_refused(tag, music, tmp_path):
     tag(music)
     shutil.rmtree(music / "piano")
-    assert "none was marked missing" in tag(music, "--mark-missing", code=1)["error"]
+    for more in ((), ("--dry-run",)):
+        assert "none was marked missing" in tag(music, "--mark-missing", *more, code=1)["error"]
     assert tag(music, "--mark-missing", "--max-missing", 0.5)["missing"] == 2
     row = rows(tmp_path / "tags", music)["piano/06.wav"]
     assert (row["status"], row["genre"]) == ("missing", "piano")
+    shutil.rmtree(music)
+    music.mkdir()
+    assert "Is it mounted?" in tag(music, code=1)["error"]
+
+
+def test_files_deleted_from_a_manifest_are_not_an_outage(tag, music, tmp_path):
+    paths = [music / f"{n}.wav" for n in range(50)]
+    for path in paths:
+        path.touch()
+    plain, sized = tmp_path / "plain.csv", tmp_path / "sized.csv"
+    plain.write_text("\n".join(["path", *map(str, paths)]))
+    sized.write_text("\n".join(["path,size,modified_at", *(f"{p},0,{p.stat().st_mtime_ns // 10**9}" for p in paths)]))
+    tag(plain)
+    for path in paths[:5]:
+        path.unlink()
+    assert tag(plain)["by_status"] == {"unavailable": 5}
+    marked = tag(sized, "--mark-missing")
+    assert (marked["missing"], marked["processed"]) == (5, 0)
+    assert tag(sized)["table_version_after"] == marked["table_version_after"]
+
+
+def test_a_summary_never_replaces_an_input(cli, model, tmp_path):
+    (manifest := tmp_path / "manifest.csv").write_text("path")
+    assert "overwrite" in cli(
+        "tag", manifest, "--model", model, "--table", tmp_path / "t", "--summary", manifest, code=2
+    )
+    assert manifest.read_text() == "path"
 
 
 def test_an_outage_stops_the_run_early_and_erases_nothing(tag, music, tmp_path):

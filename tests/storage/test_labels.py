@@ -51,8 +51,9 @@ def test_conflicts_are_named_and_neither_order_nor_repeats_matter():
         repeated = rows + rows[:1] * seed * 3
         random.Random(seed).shuffle(repeated)
         found = from_rows(repeated)
-        assert found.rows == [Label("/other", "Rock", "ABBA", "test"), Label("/same", "Rock", "ABBA", "train")]
-        assert found.left_out == {labels.CONFLICTING: ["/artist", "/genre", "/split"], labels.UNKNOWN_SPLIT: ["/odd"]}
+        assert found.rows[1:] == [Label("/other", "Rock", "ABBA", "test"), Label("/same", "Rock", "ABBA", "train")]
+        assert found.rows[0].path == "/odd"
+        assert found.left_out == {labels.CONFLICTING: ["/artist", "/genre", "/split"]}
 
 
 def test_a_spreadsheet_export_is_read_without_touching_the_library(place):
@@ -70,6 +71,14 @@ def test_a_manifest_with_genres_labels_itself(tmp_path):
     assert [has_genres(f"{tmp_path}/{name}") for name in ("all.parquet", "plain.csv", "")] == [True, False, False]
     found = from_file(f"{tmp_path}/all.parquet", f"{tmp_path}/all.parquet")
     assert (found.rows, found.several_genres) == ([Label(f"{tmp_path}/a.mp3", "Ska")], 1)
+
+
+def test_a_manifest_limits_the_labels_and_placeholders_are_not_artists(tmp_path):
+    (tmp_path / "part.csv").write_text("path\nx\\e\u0301.mp3\n", "utf-8")
+    (tmp_path / "labels.csv").write_text("path,genre,artist\nx/\u00e9.mp3,Ska,Various Artists\nb.mp3,Pop,B\n", "utf-8")
+    found = from_file(f"{tmp_path}/labels.csv", f"{tmp_path}/part.csv")
+    assert found.rows == [Label(f"{tmp_path}/x/\u00e9.mp3", "Ska")]
+    assert found.left_out == {labels.NOT_IN_MANIFEST: [f"{tmp_path}/b.mp3"]}
 
 
 def test_the_first_folder_below_the_library_is_the_genre():

@@ -27,7 +27,7 @@ def save_parquet(folder, name="all.parquet", **columns):
 
 
 def read(manifest):
-    tracks = pa.concat_tables(read_manifest(manifest))
+    tracks = pa.concat_tables(listed.tracks for listed in read_manifest(manifest))
     assert tracks.schema == TRACK_SCHEMA
     return tracks.to_pydict()
 
@@ -124,8 +124,23 @@ def test_an_id_without_a_path_is_reported_and_the_run_goes_on(tmp_path):
     ((tracks, errors),) = open_library(manifest)
     assert tracks["track_id"].to_pylist() == ["42"]
     assert errors == [(f"{manifest}, row 2", "track_id '41' has no path")]
-    with pytest.raises(InputError, match="row 2: track_id '41' has no path"):
-        read(manifest)
+
+
+def test_a_databases_nulls_are_not_ids(tmp_path):
+    manifest = save_text(tmp_path, "Path:,/music\npath,track_id\na.mp3,NULL\nb.mp3,\\N\nc.mp3,NA\n")
+    assert read(manifest)["track_id"] == [None, None, "NA"]
+
+
+def test_a_name_is_respelled_even_with_size_and_time_given(tmp_path):
+    (tmp_path / "e\u0301.mp3").write_bytes(b"1")
+    manifest = save_text(tmp_path, "path,size,modified_at\n\u00e9.mp3,1,2024-01-01\n")
+    assert opened(manifest)["path"].to_pylist() == [f"{tmp_path}/e\u0301.mp3"]
+
+
+def test_parts_that_cannot_be_read_are_not_an_empty_library(tmp_path):
+    pq.write_to_dataset(pa.table({"path": ["a.mp3"], "day": [1]}), tmp_path, partition_cols=["day"])
+    with pytest.raises(InputError, match="unpartitioned"):
+        opened(str(tmp_path))
 
 
 @pytest.mark.parametrize(("folder", "marker"), [("all.parquet", ".crc"), ("export", "_SUCCESS")])

@@ -51,7 +51,7 @@ def test_work_has_reasons_and_an_order(table):
         ["/size", "/time", "/unseen"],
         ["/bad", "/fault"],
     ]
-    assert [set(chunk["failed_before"].to_pylist()) for chunk in chunks] == [{False}, {False}, {True}]
+    assert [set(chunk["likely_to_fail"].to_pylist()) for chunk in chunks] == [{False, True}, {False}, {True}]
     assert chunks[0].schema == WORK_SCHEMA
     with plan(table, *tracks, limit=2) as work:
         assert (work.by_reason, work.deferred, work.unchanged) == ({"new": (2, 200)}, 5, 2)
@@ -73,7 +73,7 @@ def test_a_plan_needs_no_table_and_leaves_nothing_behind(tmp_path, monkeypatch):
     tracks = [listing(*(track(f"/{number:04}") for number in range(5000)))[0].drop_columns("absent")]
     with plan_run(None, tracks, model_id="m1") as work:
         assert [len(chunk) for chunk in work.chunks(2200)] == [2200, 2200, 600]
-        assert work.apply_identities("r") == work.count_missing("/") == work.mark_missing("/", run_id="r") == 0
+        assert work.apply_identities("r") == work.find_missing("/") == work.mark_missing("/", run_id="r") == 0
     with plan_run(None, [], model_id="m1") as work:
         assert (work.listed, list(work.chunks(10))) == (0, [])
     assert not list(tmp_path.iterdir())
@@ -138,12 +138,21 @@ def test_tracks_gone_from_a_folder_become_missing_and_can_return(table):
     run(table, *tracks, track("/m_%2/other"), track("/mxy/other"))
     with plan(table, *tracks[2:], track("/m_%/moved", "1")) as work:
         work.apply_identities("r2")
-        assert work.count_missing("/m_%") == work.mark_missing("/m_%", run_id="r2") == 1
+        assert work.find_missing("/m_%") == work.mark_missing("/m_%", run_id="r2") == 1
     assert [(path, row["genre"]) for path, row in rows(table).items() if row["status"] == "missing"] == [
         ("/m_%/0", "g100")
     ]
     assert run(table, tracks[0]) == ["/m_%/0"]
     assert rows(table)["/m_%/0"]["status"] == "ok"
+
+
+def test_only_files_that_are_really_gone_are_marked(table, tmp_path):
+    (tmp_path / "no suffix").touch()
+    not_utf8 = f"file://{tmp_path}/caf%E9.wav"
+    run(table, track(f"{tmp_path}/no suffix"), track(not_utf8))
+    with plan(table) as work:
+        assert work.mark_missing(str(tmp_path), run_id="r2", max_fraction=1) == 1
+    assert rows(table)[not_utf8]["status"] == "missing"
 
 
 def test_an_empty_mount_marks_nothing_unless_allowed(table):
