@@ -46,7 +46,7 @@ def catalogue_files(music: Path, work: Path, suffix: str, *, count: int, clips_e
         inputs = [argument for _ in range(clips_each) for argument in ("-i", next(clips))]
         if not files[-1].exists():
             files[-1].parent.mkdir(parents=True, exist_ok=True)
-            graph = f"concat=n={clips_each}:v=0:a=1,asplit[l][e];[e]aecho=0.9:0.8:23|41:0.5|0.3[r];[l][r]amerge"
+            graph = f"concat=n={clips_each}:v=0:a=1,asplit[l][e];[e]aecho=0.9:0.8:23|41:0.5|0.3[r];[l][r]join"
             options = ["-filter_complex", graph, "-ac", "2", "-ar", "44100", *_FORMATS[suffix]]
             subprocess.run(["ffmpeg", "-v", "error", *inputs, *options, files[-1]], check=True)
     return files
