@@ -6,7 +6,8 @@ SPARK ?= 4
 
 LOCK := locks/spark-$(SPARK).txt
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints $(LOCK)
+# Without bytecode, every worker that cannot write it compiles its imports again.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(LOCK)
 
 # A Spark installed on this machine must not stand in for the locked one.
 unexport SPARK_HOME SPARK_CONF_DIR PYSPARK_PYTHON PYSPARK_DRIVER_PYTHON PYTHONPATH
