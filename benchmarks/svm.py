@@ -21,7 +21,7 @@ from sparkgenre.features.banks import mel_bank
 from sparkgenre.features.patches import stack_frames, whitening
 from sparkgenre.features.spectra import power_spectra, unit_rows
 
-_SVC_COSTS = (0.3, 1.0, 3.0)  # the SVC is credited with its best accuracy and its shortest time
+_SVC_COSTS = (0.3, 1.0, 3.0)  # the SVC is credited with its shortest time
 _FOLDS = 5
 _TILE = 64  # windows; two tiles stay in the second-level cache
 
@@ -95,17 +95,19 @@ def compare(histograms: np.ndarray, genres: np.ndarray, training: np.ndarray, wi
         scores = svc.decision_function(held_out_gram)
         svc_accuracies.append(accuracies(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores))
 
-    ours, theirs = accuracies(model.probabilities(held_out)), np.max(svc_accuracies, axis=0)
+    names = ["HIK-SVM", *(f"SVC at cost {cost}" for cost in _SVC_COSTS)]
+    scored = zip(names, [accuracies(model.probabilities(held_out)), *svc_accuracies], strict=True)
     return [
         ("training windows", len(vectors)),
         ("HIK-SVM fit, s", our_seconds),
         ("exact kernel, s", kernel_seconds),
         ("SVC fit, s", min(svc_seconds)),
         ("speed-up", (kernel_seconds + min(svc_seconds)) / our_seconds),
-        ("HIK-SVM held-out windows, % correct", ours[0]),
-        ("SVC held-out windows, % correct", theirs[0]),
-        ("HIK-SVM held-out tracks, % correct", ours[1]),
-        ("SVC held-out tracks, % correct", theirs[1]),
+        *(
+            (f"{name}: held-out {unit}, % correct", value)
+            for name, values in scored
+            for unit, value in zip(("windows", "tracks"), values, strict=True)
+        ),
         ("HIK-SVM prediction of 11 windows, ms", 1000 * predict_seconds),
     ]
 
@@ -129,7 +131,7 @@ def main() -> None:
     parser.add_argument("--windows", type=int, default=20000)
     arguments = parser.parse_args()
     for name, value in measure(arguments.music, arguments.windows):
-        print(f"{name:40}{value:10.2f}")
+        print(f"{name:50}{value:10.2f}")
 
 
 if __name__ == "__main__":
