@@ -97,4 +97,4 @@ def unit_rows(rows: np.ndarray, *, softness: float = 0) -> np.ndarray:
     """Each row over sqrt(its squared norm + softness), as float32. A zero row stays zero."""
     rows = np.asarray(rows, np.float32)
     norms = np.sqrt(np.einsum("ij,ij->i", rows, rows) + np.float32(softness))
-    return rows / np.maximum(norms, np.finfo(np.float32).tiny)[:, None]
+    return rows / np.maximum(norms, np.sqrt(np.finfo(np.float32).tiny))[:, None]  # below this the squares underflow

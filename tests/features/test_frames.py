@@ -129,3 +129,8 @@ def test_whitening_agrees_with_scikit_learn():
     matrix, offset = whitening(patches.mean(axis=0), patches.T @ patches / 4000, dimensions=3)
     expected = PCA(3, whiten=True).fit_transform(patches) / np.sqrt(3)
     np.testing.assert_allclose(np.abs(patches @ matrix - offset), np.abs(expected), atol=2e-3)
+
+
+def test_raw_power_stays_bounded_as_a_track_fades_to_nothing(music):
+    fading = (music * np.logspace(0, -20, len(music))).astype(np.float32)
+    assert frames(fading, kind="power").max() <= 1
