@@ -17,8 +17,9 @@ LAYERS = ["audio", "features", "coding", "classifiers", "storage", "", "spark", 
 
 
 def commands(page):
-    """The arguments of each `sparkgenre ...` or `spark-submit ... jobs/COMMAND.py ...` line."""
-    for line in page.read_text().replace("\\\n", " ").splitlines():
+    """The arguments of each `sparkgenre ...` or `spark-submit ... jobs/COMMAND.py ...` line in a block of code."""
+    code = re.findall(r"(?m)^```sh\n[^`]*^```|^    .*", page.read_text())
+    for line in "\n".join(code).replace("\\\n", " ").splitlines():
         if found := re.match(r"\s*(?:sparkgenre |spark-submit .*?jobs/)([a-z]+)(?:\.py)?( [^`]*)?$", line):
             yield [found[1], *shlex.split(found[2] or "", comments=True)]
 
