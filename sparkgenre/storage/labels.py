@@ -72,11 +72,9 @@ def from_file(location: str, root: str) -> Labels:
     labels.unlabelled += unlabelled
     if pathless:
         labels.left_out[NO_PATH] = pathless
-    if is_manifest and root != location:
-        named = list(zip(labels.rows, manifest.names(root, [label.path for label in labels.rows]), strict=True))
-        labels.rows = [label for label, is_named in named if is_named]
-        if others := [label.path for label, is_named in named if not is_named]:
-            labels.left_out[NOT_IN_MANIFEST] = others
+    if is_manifest and root != location and (others := manifest.not_named(root, [row.path for row in labels.rows])):
+        labels.rows = [label for label in labels.rows if label.path not in others]
+        labels.left_out[NOT_IN_MANIFEST] = sorted(others)
     return labels
 
 

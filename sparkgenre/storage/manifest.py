@@ -38,16 +38,17 @@ def open_library(library: str, spread: Spread = map, *, verify: bool = False) ->
     return _open_folder(library, list_library(library, spread))
 
 
-def names(location: str, paths: list[str]) -> list[bool]:
-    """Whether the manifest names each of `paths`, with either separator and in either Unicode form."""
+def not_named(location: str, paths: list[str]) -> set[str]:
+    """Those of `paths` that the manifest does not name, with either separator or in either Unicode form."""
 
-    def plain(written: pa.Array) -> pa.Array:
-        return pc.utf8_normalize(pc.replace_substring(written, "\\", "/"), "NFD")
+    def plain(written: pa.Array) -> list[str]:
+        return pc.utf8_normalize(pc.replace_substring(written, "\\", "/"), "NFD").to_pylist()
 
-    wanted, found = plain(pa.array(paths, pa.string())), pa.repeat(False, len(paths))
+    keys = plain(pa.array(paths, pa.string()))
+    unseen = set(keys)
     for tracks, _ in read_manifest(location):
-        found = pc.or_(found, pc.is_in(wanted, plain(tracks["path"])))
-    return found.to_pylist()
+        unseen.difference_update(plain(tracks["path"]))
+    return {path for path, key in zip(paths, keys, strict=True) if key in unseen}
 
 
 def _open_folder(location: str, listing: Iterator[Listed]) -> Iterator[Listed]:

@@ -51,8 +51,11 @@ def test_conflicts_are_named_and_neither_order_nor_repeats_matter():
         repeated = rows + rows[:1] * seed * 3
         random.Random(seed).shuffle(repeated)
         found = from_rows(repeated)
-        assert found.rows[1:] == [Label("/other", "Rock", "ABBA", "test"), Label("/same", "Rock", "ABBA", "train")]
-        assert found.rows[0].path == "/odd"
+        assert found.rows == [
+            Label("/odd", "Pop", None, "validation"),
+            Label("/other", "Rock", "ABBA", "test"),
+            Label("/same", "Rock", "ABBA", "train"),
+        ]
         assert found.left_out == {labels.CONFLICTING: ["/artist", "/genre", "/split"]}
 
 
