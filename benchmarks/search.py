@@ -35,7 +35,6 @@ T = TypeVar("T")
 _BATCH = 8000
 _COMMIT_ROWS = 100_000
 _QUERIES = 200
-_MOST_FOR_ALL = 100_000  # it costs what `duplicates` does
 _NOISE_TRACKS = 256  # noise is a random mix of this many real vectors
 _JITTER, _COPY_JITTER = 0.7, 0.5
 
@@ -143,8 +142,7 @@ def measure(cluster: Cluster, real: np.ndarray, genres: list[str], work: Path, t
     planted = np.mean([{path_of(number), path_of(number + 1)} <= candidates for number in range(0, tracks, 100)])
     print(f"  candidates: {len(candidates) / tracks:.1%} of all tracks, and {planted:.1%} of the copies", flush=True)
     print(f"  the search of similar --all finds {recall(in_cells(table, queries), exact):.1%} of the exact ten")
-    if tracks <= _MOST_FOR_ALL:
-        timed("similar --all", lambda: neighbours(table.location, output, spark=spark))
+    timed("similar --all", lambda: neighbours(table.location, output, spark=spark))
 
 
 def main() -> None:
