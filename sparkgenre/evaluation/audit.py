@@ -13,12 +13,13 @@ from sparkgenre.evaluation.predictions import without_strays
 from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Fold, Split, make_folds
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder
 from sparkgenre.table.row_files import write_rows
 from sparkgenre.training.labelling import LabelSource
 from sparkgenre.training.score import score
 from sparkgenre.training.summary import LabelSummary
-from sparkgenre.training.train import Announce, Folder, RecipeChoice
+from sparkgenre.training.train import Announce, RecipeChoice
 from sparkgenre.training.trainer import Trainer
 from sparkgenre.training.work import Track, work_folder
 

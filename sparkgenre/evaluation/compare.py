@@ -12,10 +12,11 @@ from sparkgenre.evaluation.plots import plot
 from sparkgenre.evaluation.splits import Split, as_labels, choose_split
 from sparkgenre.evaluation.stopwatch import TimedCluster
 from sparkgenre.files import locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder, write_json, write_parquet
 from sparkgenre.training.labelling import LabelSource
 from sparkgenre.training.summary import LabelSummary
-from sparkgenre.training.train import Announce, Folder, reporting
+from sparkgenre.training.train import Announce, reporting
 from sparkgenre.training.work import work_folder
 
 SPLIT_NOTES = {

@@ -17,6 +17,7 @@ from sparkgenre.evaluation.report import REPORT_FILES, write_report
 from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, make_folds
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder
 from sparkgenre.library.genres import GenreMap, genre_key
 from sparkgenre.library.labels import respell
@@ -24,7 +25,7 @@ from sparkgenre.tagging.model import Model
 from sparkgenre.training.extract import extract
 from sparkgenre.training.labelling import LabelSource, choose_rows, find_files, genres_meant
 from sparkgenre.training.summary import LabelSummary
-from sparkgenre.training.train import Announce, Folder, RecipeChoice, reporting
+from sparkgenre.training.train import Announce, RecipeChoice, reporting
 from sparkgenre.training.vectors import Gathering
 from sparkgenre.training.work import Work, work_folder
 

@@ -4,7 +4,6 @@ The arrays are written first and under a new name, so the one atomic write of `m
 """
 
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sparkgenre.errors import InputError
 from sparkgenre.files import arrays, locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder, write_json
 
 FORMAT_VERSION = 2
@@ -30,7 +30,7 @@ class Stored(NamedTuple):
         return cls(arrays.digest(tree, json.dumps(header)), header, tree)
 
 
-def new_folder(text: str | os.PathLike[str], *, overwrite: bool) -> str:
+def new_folder(text: Folder, *, overwrite: bool) -> str:
     """The location of a folder that a model may be written to."""
     folder = output_folder(text)
     if locations.exists(locations.join(folder, _HEADER)) and not overwrite:

@@ -14,11 +14,11 @@ from pyspark.sql.types import StringType, StructType
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.execution.worker import Shared, task_threads
+from sparkgenre.files.locations import Folder
 from sparkgenre.spark.arrow import arrow_reader, plainly_named
 from sparkgenre.table.schema import TAG_SCHEMA
 from sparkgenre.tagging.model import Model
 
-Folder = str | os.PathLike[str]
 _TAG_COLUMNS = ("status", "reason", "genre", "genres", "confidence", "top", "duration_s", "model_id")
 
 

@@ -11,6 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
+from sparkgenre.files.locations import Folder
 from sparkgenre.spark.arrow import arrow_reader
 from sparkgenre.table import data_files
 from sparkgenre.table.schema import TAG_SCHEMA, schema_of
@@ -20,7 +21,6 @@ from sparkgenre.tagging import run
 from sparkgenre.tagging.model import Model
 
 T = TypeVar("T")
-Folder = str | os.PathLike[str]
 _VECTOR_SCHEMA = pa.schema(
     [*schema_of("path", "track_id", "status", "embedder_id"), ("content", pa.string()), ("vector", pa.list_(pa.int8()))]
 )

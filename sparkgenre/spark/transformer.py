@@ -9,7 +9,8 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
 from sparkgenre.errors import InputError
-from sparkgenre.spark.dataframes import Folder, tag
+from sparkgenre.files.locations import Folder
+from sparkgenre.spark.dataframes import tag
 
 
 class GenreTagger(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWritable):

@@ -1,7 +1,6 @@
 """Training as one call, and as the four stages that can run apart."""
 
 import json
-import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import arrays, locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import open_parquet, output_folder, write_json, write_parquet
 from sparkgenre.files.tracks import open_track
 from sparkgenre.library.genres import GenreMap
@@ -38,7 +38,6 @@ from sparkgenre.training.usable import without_small_genres, without_stray_non_m
 from sparkgenre.training.vectors import Gathering
 from sparkgenre.training.work import Track, Work, among, as_rows, work_folder
 
-Folder = str | os.PathLike[str]
 Announce = Callable[[str], None]
 _EXTRACTED = "extracted.json"
 

@@ -1,7 +1,6 @@
 """The work folder. Each file is named by a hash of all that went into it, so a stale one is never found again."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from sparkgenre import __version__
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
+from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import open_parquet, output_folder
 from sparkgenre.model.frames import Frames
 from sparkgenre.training.labelling import ROW_SCHEMA
@@ -80,7 +80,7 @@ class Work:
 
 
 @contextmanager
-def work_folder(given: str | os.PathLike[str] | None, *, beside: str) -> Iterator[Work]:
+def work_folder(given: Folder | None, *, beside: str) -> Iterator[Work]:
     """The user's folder, which is kept; or one beside the output, kept after a failure so that the next run resumes."""
     work = Work(output_folder(given or f"{beside}.work"))
     yield work
