@@ -10,7 +10,7 @@ from sparkgenre.errors import InputError
 from sparkgenre.evaluation.folds import extract_usable
 from sparkgenre.evaluation.grid import GridRow
 from sparkgenre.evaluation.predictions import train_and_predict
-from sparkgenre.evaluation.splits import Label, Split, as_labels, make_folds
+from sparkgenre.evaluation.splits import Label, Split, as_labels, make_folds, representative
 from sparkgenre.evaluation.stopwatch import TimedCluster
 from sparkgenre.files import locations
 from sparkgenre.files.outputs import open_parquet, write_parquet
@@ -50,7 +50,8 @@ class Comparison:
         self._genre_map, self._summary, self._keep_frames = genre_map, summary, keep
         labels = as_labels(files)
         self._usable = {label.path for label in labels}
-        self._folds = {n: make_folds(labels, split, folds=n, seed=seed) for n in {row.folds for row in rows}}
+        counts = {row.folds for row in rows}
+        self._folds = {count: representative(make_folds(labels, split, folds=count, seed=seed)) for count in counts}
         self._library = key(files.to_pydict(), genre_map.to_json(), split, seed)
         self._waiting = list(rows)
         self._extractions: dict[str, tuple[list[Track], dict[str, list[str]]]] = {}

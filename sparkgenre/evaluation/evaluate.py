@@ -14,7 +14,7 @@ from sparkgenre.evaluation.folds import extract_for_folds, most_tracks, predict_
 from sparkgenre.evaluation.paired import paired_comparison
 from sparkgenre.evaluation.predictions import predict, prediction_table
 from sparkgenre.evaluation.report import REPORT_FILES, write_report
-from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, make_folds
+from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, make_folds, representative
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
 from sparkgenre.files.locations import Folder
@@ -23,7 +23,7 @@ from sparkgenre.library.genres import GenreMap, genre_key
 from sparkgenre.library.labels import respell
 from sparkgenre.tagging.model import Model
 from sparkgenre.training.extract import extract
-from sparkgenre.training.labelling import LabelSource, choose_rows, find_files, genres_meant
+from sparkgenre.training.labelling import LabelSource, draw_rows, find_files, genres_meant
 from sparkgenre.training.summary import LabelSummary
 from sparkgenre.training.train import Announce, RecipeChoice, reporting
 from sparkgenre.training.vectors import Gathering
@@ -50,7 +50,8 @@ def evaluate_recipe(
         trainer, tracks, split = extract_for_folds(
             cluster, stages, recipe, framer, source, summary, split=split, folds=folds, announce=announce
         )
-        model, predictions = predict_folds(trainer, make_folds(tracks, split, folds=folds, seed=recipe.seed), announce)
+        divided = representative(make_folds(tracks, split, folds=folds, seed=recipe.seed))
+        model, predictions = predict_folds(trainer, divided, announce)
         return write_report(folder, predictions, model, split=split, labels=vars(summary))
 
 
@@ -76,7 +77,7 @@ def evaluate_model(
             rows = respell(labels.rows, [genre for each in models for genre in each.genres])
             for each in models:
                 rows = _unseen(rows, each.seen.has_paths(rows), summary)
-            rows = choose_rows(rows, summary, limit=most_tracks(new.recipe), seed=new.recipe.seed)
+            rows = draw_rows(rows, summary, limit=most_tracks(new.recipe), seed=new.recipe.seed)
             rows = find_files(cluster, rows, summary, keep_absent=bool(table))
             tables = []
             for each in models:

@@ -1,7 +1,7 @@
 """Dividing labelled tracks into those trained on and those tested."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from sparkgenre.training.selection import Membership
 from sparkgenre.training.work import Track
 
 DEFAULT_FOLDS = 5
+SIDES = ("train", "test")
 Split = Literal["artist", "random", "column"]
 Fold = tuple[list[Track], list[Track]]  # train, test
 
@@ -21,6 +22,7 @@ class Label(NamedTuple):
     genres: tuple[str, ...]
     artist: str | None = None
     split: str | None = None
+    stands_for: float = 1.0
 
 
 T = TypeVar("T", Track, Label)
@@ -35,8 +37,7 @@ def choose_split(labels: Sequence[Label], asked: Split | None, folds: int) -> Sp
     knows_artists = any(label.artist for label in labels)
     split = asked or ("artist" if knows_artists else "random")
     if split == "column":
-        if not {"train", "test"} <= {label.split for label in labels}:
-            raise InputError("--split column needs a `split` column in the labels, with both train and test rows")
+        require_both_sides(label.split for label in labels)
         return split
     if split == "artist" and not knows_artists:
         raise InputError("--split artist needs artists, from an `artist` column in the labels or from --labels tags")
@@ -48,12 +49,22 @@ def choose_split(labels: Sequence[Label], asked: Split | None, folds: int) -> Sp
     return split
 
 
+def require_both_sides(splits: Iterable[str | None]) -> None:
+    if not set(SIDES) <= set(splits):
+        raise InputError("--split column needs a `split` column in the labels, with both train and test rows")
+
+
+def representative(folds: list[tuple[list[T], list[T]]]) -> list[tuple[list[T], list[T]]]:
+    """Folds that do not test the tracks which only fill up a rare genre, so that figures describe the library."""
+    return [(train, drawn) for train, test in folds if (drawn := [track for track in test if track.stands_for])]
+
+
 def make_folds(tracks: Sequence[T], split: Split, *, folds: int, seed: int) -> list[tuple[list[T], list[T]]]:
     """Folds in which genres keep their proportions as nearly as artists allow. A fold with no test track is dropped."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     if split == "column":
-        pairs = [[[i for i, track in enumerate(tracks) if track.split == side] for side in ("train", "test")]]
+        pairs = [[[i for i, track in enumerate(tracks) if track.split == side] for side in SIDES]]
     else:
         members = Membership.of(tracks)
         kind = StratifiedGroupKFold if split == "artist" else StratifiedKFold

@@ -85,13 +85,30 @@ def with_corrections(labels: Labels, corrections: pa.Table, summary: LabelSummar
 
 
 def choose_rows(rows: pa.Table, summary: LabelSummary, *, limit: int, seed: int) -> pa.Table:
-    """At most `limit` of the labels, and every correction, in `ROW_SCHEMA`."""
+    """Labels to learn from: at most `limit`, evenly by genre and artist, and every correction. In `ROW_SCHEMA`."""
     members = Membership.of(rows)
-    corrected = rows["corrected"].to_numpy() if "corrected" in rows.column_names else np.zeros(len(rows), bool)
-    chosen = choose(members, limit=limit, seed=seed, always=corrected)
-    summary.not_needed = len(rows) - len(chosen)
+    chosen = choose(members, limit=limit, seed=seed, always=_corrected(rows))
+    return _taken(rows, chosen, members.stands_for(chosen), summary)
+
+
+def draw_rows(rows: pa.Table, summary: LabelSummary, *, limit: int, seed: int, evenly: int = 0) -> pa.Table:
+    """Labels to test on: at most `limit` at random, which keeps the library's proportions. In `ROW_SCHEMA`.
+
+    So that rare genres can be learned too, each is filled up to its share of `evenly`, with rows that stand for none.
+    """
+    drawn = np.random.default_rng(seed).permutation(len(rows)) < limit
+    chosen = choose(Membership.of(rows), limit=min(evenly, limit), seed=seed, always=drawn)
+    return _taken(rows, chosen, drawn[chosen] * max(1.0, len(rows) / limit), summary)
+
+
+def _corrected(rows: pa.Table) -> np.ndarray:
+    return rows["corrected"].to_numpy() if "corrected" in rows.column_names else np.zeros(len(rows), bool)
+
+
+def _taken(rows: pa.Table, chosen: np.ndarray, stands_for: np.ndarray, summary: LabelSummary) -> pa.Table:
+    summary.not_needed += len(rows) - len(chosen)
     columns = {name: rows[name].take(chosen) for name in ("path", "genres", "artist", "split")}
-    columns |= {"stands_for": members.stands_for(chosen), "corrected": corrected[chosen]}
+    columns |= {"stands_for": stands_for, "corrected": _corrected(rows)[chosen]}
     return pa.table(
         [columns.get(each.name, pa.nulls(len(chosen), each.type)) for each in ROW_SCHEMA], schema=ROW_SCHEMA
     )
@@ -108,10 +125,3 @@ def find_files(cluster: Cluster, rows: pa.Table, summary: LabelSummary, *, keep_
     if not len(found):
         raise InputError("no labelled path matches a file" + (f"; the first is {rows['path'][0]}" if len(rows) else ""))
     return found
-
-
-def train_and_test_rows(rows: pa.Table, summary: LabelSummary) -> pa.Table:
-    """The rows that `--split column` can use."""
-    usable = pc.is_in(rows["split"], pa.array(["train", "test"]))
-    summary.leave_out("its split is neither train nor test", rows["path"].filter(pc.invert(usable)).to_pylist())
-    return rows.filter(usable)

@@ -169,12 +169,19 @@ def reporting(summary: LabelSummary, announce: Announce) -> Iterator[None]:
 
 
 def learnable_files(
-    cluster: Cluster, rows: pa.Table, recipe: Recipe, summary: LabelSummary, *, limit: int, keep_absent: bool = False
+    cluster: Cluster,
+    rows: pa.Table,
+    recipe: Recipe,
+    summary: LabelSummary,
+    *,
+    limit: int,
+    sample: Callable[..., pa.Table] = choose_rows,
+    keep_absent: bool = False,
 ) -> pa.Table:
-    """Choose among the labels, and then look for those files alone."""
+    """Take a `sample` of the labels, and then look for those files alone."""
     if not recipe.reads_vector:
         limit = min(limit, recipe.classifier.max_windows)  # each track gives at least one
-    rows = choose_rows(without_small_genres(rows, recipe.min_tracks, summary), summary, limit=limit, seed=recipe.seed)
+    rows = sample(without_small_genres(rows, recipe.min_tracks, summary), summary, limit=limit, seed=recipe.seed)
     return without_small_genres(find_files(cluster, rows, summary, keep_absent=keep_absent), recipe.min_tracks, summary)
 
 
