@@ -1,6 +1,7 @@
 """Checking labels: labels.csv has the most doubtful first, and repeats.csv the copies among the labelled tracks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,14 @@ import pyarrow as pa
 from sparkgenre.catalogue.copies import Copies, find_copies
 from sparkgenre.catalogue.projection import SAMPLE_TRACKS, Projection
 from sparkgenre.evaluation.folds import extract_for_folds, predict_folds
-from sparkgenre.evaluation.predictions import without_strays
 from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Fold, Split, make_folds
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
 from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder
+from sparkgenre.model.recipe import ClassifierSettings
 from sparkgenre.table.row_files import write_rows
 from sparkgenre.training.labelling import LabelSource
-from sparkgenre.training.score import score
 from sparkgenre.training.summary import LabelSummary
 from sparkgenre.training.train import Announce, RecipeChoice
 from sparkgenre.training.trainer import Trainer
@@ -109,10 +109,11 @@ def label_rows(predictions: pa.Table, repeats: Rows) -> Rows:
 
 
 def _copies_among(trainer: Trainer, tracks: Sequence[Track]) -> Copies:
-    """The model that makes these vectors has seen every label, so nothing else is taken from it."""
-    model = trainer.train(without_strays(tracks))
-    unanalysed = np.zeros(model.embedder.width, np.int8)
-    vectors = np.array([each.vector if each else unanalysed for each in score(trainer.cluster, model, tracks)])
+    """The embedder that makes these vectors has seen every label, so no fold uses it."""
+    recipe = trainer.recipe.model_copy(update={"classifier": ClassifierSettings(reads="vector")})
+    embedder, analysed, found = replace(trainer, recipe=recipe).embed(tracks)
+    by_track, unanalysed = dict(zip(analysed, found, strict=True)), np.zeros(embedder.width, np.int8)
+    vectors = np.array([by_track.get(track, unanalysed) for track in tracks])
     sample = slice(None, None, -(-len(tracks) // SAMPLE_TRACKS))
     projection = Projection.learn(vectors[sample], ["; ".join(track.genres) for track in tracks[sample]])
     paths, points = pa.chunked_array([[track.path for track in tracks]]), projection.project(vectors)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
+from sparkgenre.model.classifier import Tag
 from sparkgenre.tagging.model import Model
 from sparkgenre.training.score import score
 from sparkgenre.training.selection import by_genre
@@ -35,8 +36,9 @@ PREDICTION_SCHEMA = pa.schema(
 
 
 def prediction_table(model: Model, rows: pa.Table, scores: np.ndarray, *, fold: int = 0) -> pa.Table:
-    """From `rows` of `ROW_SCHEMA` and their (tracks, genres) `scores`."""
+    """From `rows` of `ROW_SCHEMA` and their (tracks, genres) `scores`. A track with only zeros counts as refused."""
     tags = model.classifier.tags(scores, rows["content"].to_pylist()) if len(rows) else []
+    tags = [tag if own.any() else Tag() for tag, own in zip(tags, scores, strict=True)]
     artists_seen = model.seen.has_artists(rows["artist"].to_pylist()).tolist()
     records, combine = [], operator.add if model.classifier.exclusive else max
     for row, own, tag, artist_seen in zip(rows.to_pylist(), scores.tolist(), tags, artists_seen, strict=True):
@@ -53,24 +55,16 @@ def prediction_table(model: Model, rows: pa.Table, scores: np.ndarray, *, fold: 
 
 def predict(cluster: Cluster, model: Model, tracks: Sequence[Track], *, fold: int = 0) -> pa.Table:
     """A track that cannot be analysed counts as one that was refused."""
-    judgements = score(cluster, model, tracks)
-    scores = np.array([each.scores if each else np.zeros(len(model.genres)) for each in judgements])
-    table = prediction_table(model, as_rows(tracks), scores.reshape(len(tracks), len(model.genres)), fold=fold)
-    failed = {"predicted": NOT_MUSIC, "predicted_genres": []}
-    rows = [row if each else row | failed for row, each in zip(table.to_pylist(), judgements, strict=True)]
-    return pa.Table.from_pylist(rows, PREDICTION_SCHEMA)
-
-
-def without_strays(tracks: Sequence[Track]) -> list[Track]:
-    """Those that training would use. The others are not named as left out, since they are still tested."""
-    return among(tracks, without_stray_non_music(as_rows(tracks), LabelSummary()))
+    scores = np.array([each.scores if each else np.zeros(len(model.genres)) for each in score(cluster, model, tracks)])
+    return prediction_table(model, as_rows(tracks), scores.reshape(len(tracks), len(model.genres)), fold=fold)
 
 
 def train_and_predict(
     trainer: Trainer, train: Sequence[Track], test: Sequence[Track], *, fold: int
 ) -> tuple[Model, pa.Table]:
     """Whitening, dictionary, classifier and calibration all come from `train` alone."""
-    train = without_strays(train)
+    # Strays are not named as left out, since another fold tests them.
+    train = among(train, without_stray_non_music(as_rows(train), LabelSummary()))
     if len(by_genre(train)) < 2:
         raise InputError(
             f"fold {fold + 1} leaves fewer than two genres to train on, as when a genre has one artist; "

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparkgenre.audio.results import BLOCK_S, Outcome
+from sparkgenre.audio.results import Outcome
 from sparkgenre.audio.transcode import POOR_CODECS, transcoded
 from sparkgenre.errors import SparkgenreError
 from sparkgenre.execution.cluster import Cluster
@@ -29,13 +29,15 @@ from sparkgenre.training.work import FRAME_SCHEMA, Track, Work, frames_table, ke
 
 _TRACKS_PER_SHARD = 16
 _TRANSCODED_TRACKS = 128
+_MOST_SECONDS = 900  # of frames kept for a track; only `listen_seconds = 0` can hear more
 _LABEL_COLUMNS = ("path", "artist", "split", "stands_for", "corrected")
 
 
 def frames_key(recipe: Recipe, snr_db: float | None = None) -> str:
-    """Equal for two recipes exactly when they extract the same frames from a file."""
+    """Two recipes with the same key extract the same frames from a file."""
     by_window = recipe.window_seconds if recipe.listen_seconds or recipe.music_only else None
-    heard = (recipe.listen_seconds, recipe.excerpt_seconds // BLOCK_S, recipe.music_only, by_window)
+    excerpt = None if recipe.listen_seconds or recipe.reads_vector else recipe.excerpt_seconds
+    heard = (recipe.listen_seconds, excerpt, recipe.music_only, by_window)
     return key(recipe.frames, heard, recipe.reads_vector, _transcodes(recipe), snr_db)
 
 
@@ -89,7 +91,20 @@ def _transcodes(recipe: Recipe) -> bool:
     return recipe.codec_blind and recipe.reads_vector
 
 
-def file_digest(file: BinaryIO) -> str:
+def _thinned(blocks: Iterable[Frames]) -> tuple[list[Frames], bool]:
+    """Every block, or of a long track every second, fourth and so on; and whether any was dropped."""
+    kept: list[Frames] = []
+    step = 1
+    for number, block in enumerate(blocks):
+        if number % step == 0:
+            kept.append(block)
+        if sum(each.seconds for each in kept) > _MOST_SECONDS:
+            kept, step = kept[::2], 2 * step
+    return kept, step > 1
+
+
+def _file_digest(file: BinaryIO) -> str:
+    """Not `hashlib.file_digest`, whose small reads would each be a request to a store."""
     state = hashlib.sha256()
     while block := file.read(1 << 23):
         state.update(block)
@@ -131,7 +146,7 @@ class _Extractor:
     def _listen(self, file: BinaryIO, codec: int | None) -> tuple[list[list[Frames]], dict[str, Any]] | Outcome:
         """The track's frames, then those of its copy through `codec` if there is one, and the facts of its `Track`."""
         try:
-            digest = file_digest(file)
+            digest = _file_digest(file)
         except OSError as error:
             return Outcome("unavailable", locations.describe(error))
         hearing = Hearing(
@@ -143,7 +158,7 @@ class _Extractor:
         )
         try:
             with analysing():
-                blocks = list(hearing)
+                blocks, thinned = _thinned(hearing)
                 if hearing.outcome.status not in ("ok", "partial"):
                     return hearing.outcome
                 if not all(np.isfinite(values).all() for block in blocks for values in block.values.values()):
@@ -154,11 +169,11 @@ class _Extractor:
             return Outcome("unreadable", str(error))
         seconds = sum(block.seconds for block in blocks)
         facts = {"content": hearing.content, "seconds": seconds, "cut_off_hz": hertz, "digest": digest}
-        return [blocks, copy] if copy else [blocks], facts | {"has_copy": bool(copy)}
+        return [blocks, copy] if copy else [blocks], facts | {"has_copy": bool(copy), "thinned": thinned}
 
     def _transcoded(self, file: BinaryIO, codec: int, blocks: list[Frames]) -> list[Frames]:
         """Empty unless the very same parts are heard, since only the codec may differ."""
-        copy = list(Hearing(file, self.framer, self.recipe, alter=lambda samples: transcoded(samples, codec)))
+        copy, _ = _thinned(Hearing(file, self.framer, self.recipe, alter=lambda samples: transcoded(samples, codec)))
         if [(each.start_s, each.seconds) for each in copy] != [(each.start_s, each.seconds) for each in blocks]:
             return []
         return [each._replace(audible=block.audible) for each, block in zip(copy, blocks, strict=True)]

@@ -14,7 +14,7 @@ from sparkgenre.library.genres import GenreMap
 from sparkgenre.model.classifier import Classifier
 from sparkgenre.model.embedder import Embedder
 from sparkgenre.model.fusion import Fusion
-from sparkgenre.training.selection import Membership, hold_outs
+from sparkgenre.training.selection import FOLDS, Membership, hold_outs
 from sparkgenre.training.usable import taught_contents
 from sparkgenre.training.vectors import Embedded
 
@@ -38,38 +38,41 @@ def fit_vectors(embedder: Embedder, genre_map: GenreMap, embedded: Embedded) -> 
     """Calibrated on votes for tracks, and where possible artists, that the voting classifier did not learn from."""
     rows, vectors = embedded
     members = Membership.of(rows)
-    targets, weights, refit = members.targets(), _track_weights(members), len(rows) <= _MOST_REFITTED
+    targets, weights, corrected = members.targets(), _track_weights(members), rows["corrected"].to_numpy()
+    refit = np.count_nonzero(~corrected) <= _MOST_REFITTED
 
     def fit(among: np.ndarray) -> Fusion:
         return _fit(embedder, vectors.subset(among), targets[among], weights[among])
 
-    fusion, held = None, []
+    fusion, masks = None, []
     votes: list[np.ndarray] = []
     folds = hold_outs(members, most=_MOST_HELD, seed=embedder.recipe.seed)
-    for mask in islice(folds, -(-5 * _ENOUGH_HELD // len(rows)) if embedder.recipe.calibrate else 0):
-        if not refit:
-            mask &= ~rows["corrected"].to_numpy()
+    for mask in islice(folds, -(-FOLDS * _ENOUGH_HELD // len(rows)) if embedder.recipe.calibrate else 0):
+        if not refit:  # this fit is the model, which must learn every correction
+            mask &= ~corrected
         fusion = fit(np.flatnonzero(~mask))
-        held.append(np.flatnonzero(mask))
+        masks.append(mask)
         with limited_threads(1):
-            for batch in np.split(held[-1], range(_SCORED_AT_ONCE, len(held[-1]), _SCORED_AT_ONCE)):
+            for batch in np.split(np.flatnonzero(mask), range(_SCORED_AT_ONCE, mask.sum(), _SCORED_AT_ONCE)):
                 votes.extend(fusion.votes(vectors[batch], exclusive=members.exclusive)[:, None])
     if refit or fusion is None:
         fusion = fit(np.arange(len(rows)))
     classifier = _classifier(fusion, members, rows, genre_map)
-    return calibrated(classifier, rows, np.concatenate(held), votes) if held else classifier
+    if not masks:
+        return classifier
+    _, held = np.nonzero(masks)
+    return calibrated(classifier, votes, targets[held], rows["stands_for"].to_numpy()[held] * members.stands_for(held))
 
 
-def calibrated(classifier: Classifier, rows: pa.Table, held: np.ndarray, votes: Sequence[np.ndarray]) -> Classifier:
-    """`votes` are, for each of the tracks numbered `held`, its (windows or 1, genres) votes."""
-    members = Membership.of(rows)
-    targets = members.targets()[held]
+def calibrated(
+    classifier: Classifier, votes: Sequence[np.ndarray], targets: np.ndarray, stands_for: np.ndarray
+) -> Classifier:
+    """From each held-out track's (windows or 1, genres) votes, its genres, and how many labels it represents."""
     with limited_threads(1):
         if classifier.exclusive:
             return replace(classifier, calibration=OneGenre.fit(votes, targets.argmax(axis=1)))
-        weights = rows["stands_for"].to_numpy()[held] * members.stands_for(held)
         decisions = np.array([each.mean(axis=0) for each in votes])
-        return replace(classifier, calibration=SeveralGenres.fit(decisions, targets, weights))
+        return replace(classifier, calibration=SeveralGenres.fit(decisions, targets, stands_for))
 
 
 def _fit(embedder: Embedder, matrix: Any, targets: np.ndarray, weights: np.ndarray) -> Fusion:

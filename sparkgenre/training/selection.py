@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FOLDS = 5
+FOLDS = 5
 
 
 class Labelled(Protocol):
@@ -141,7 +141,7 @@ def hold_outs(members: Membership, *, most: int, seed: int) -> Iterator[np.ndarr
 
     Each holds whole artists if most genres allow that, and never over half of a genre.
     """
-    folds = max(_FOLDS, len(members) // most)
+    folds = max(FOLDS, len(members) // most)
     for groups in (members.performers, np.arange(len(members))):
         masks = _folds(members, groups, folds, seed)
         first = next(masks)

@@ -17,10 +17,11 @@ class LabelSummary:
     labelled: int = 0
     used: int = 0
     by_genre: dict[str, int] = field(default_factory=dict)
-    not_needed: int = 0  # beyond the recipe's max_tracks
+    not_needed: int = 0  # beyond the sample
     unlabelled: int = 0
     skipped: dict[str, int] = field(default_factory=dict)  # files and folders that were not looked at, by reason
     several_genres: int = 0
+    reduced_to_one_genre: int = 0  # tracks with several genres, among labels that nearly all have one
     small_genres: dict[str, int] = field(default_factory=dict)  # not learned, among labels of several genres a track
     artists: int = 0
     corrections: int = 0
@@ -49,9 +50,14 @@ class LabelSummary:
         if self.small_genres:
             yield f"Too small to learn, and taken as examples of none of those: {_counted(self.small_genres)}."
         if self.not_needed:
-            yield f"{self.not_needed:,} were not needed: the recipe's max_tracks were chosen by genre and artist."
+            yield f"{self.not_needed:,} were not needed, as a sample is used. The recipe's max_tracks bounds it."
         if self.several_genres:
             yield f"{self.several_genres:,} tracks name several genres, or a genre that has a parent."
+        if self.reduced_to_one_genre:
+            yield (
+                f"Only {self.reduced_to_one_genre:,} tracks name several genres, "
+                "so each counts as its rarest, and the model gives one genre a track."
+            )
         if self.corrections:
             yield f"{self.corrections:,} labels are editors' corrections."
         if not self.artists:

@@ -21,7 +21,7 @@ from sparkgenre.training.encode import encode, read_parts
 from sparkgenre.training.fit import calibrated, fit_vectors, fit_windows
 from sparkgenre.training.learn import learn
 from sparkgenre.training.score import score
-from sparkgenre.training.selection import Membership, hold_outs
+from sparkgenre.training.selection import Membership, choose_tracks, hold_outs
 from sparkgenre.training.summary import LabelSummary
 from sparkgenre.training.usable import without_small_genres, without_stray_non_music
 from sparkgenre.training.vectors import Embedded, Gathering
@@ -53,9 +53,21 @@ class Trainer:
         if (trial.genres, trial.classifier.exclusive) != (model.genres, model.classifier.exclusive) or not judged:
             return model
         tracks = list(compress(tracks, model.seen.has_tracks(track.path for track in tracks)))  # those it could analyse
-        places = np.array([place for place, track in enumerate(tracks) if track in judged])
-        classifier = calibrated(model.classifier, as_rows(tracks), places, [each.votes for each in judged.values()])
+        members, places = Membership.of(tracks), np.flatnonzero([track in judged for track in tracks])
+        stands_for = np.array([track.stands_for for track in judged]) * members.stands_for(places)
+        votes = [each.votes for each in judged.values()]
+        classifier = calibrated(model.classifier, votes, members.targets()[places], stands_for)
         return Model.of(model.embedder, classifier, self.genre_map, model.seen)
+
+    def embed(self, tracks: Sequence[Track]) -> tuple[Embedder, list[Track], np.ndarray]:
+        """A new embedder, the tracks that it could analyse, and their vectors. The recipe must read the vector."""
+        describer = self._learn(tracks)
+        described = dict(read_parts(encode(self.cluster, self.work, describer, tracks), describer, self.summary))
+        means = np.array([own[0] for own in described.values()])
+        pairs = np.array([(own[0], copy) for own in described.values() for copy in own[1:]], np.float32)
+        with limited_threads(1):  # the same numbers whatever the driver's cores
+            space = VectorSpace.fit(means, *pairs.reshape(-1, 2, means.shape[1]).swapaxes(0, 1))
+        return Embedder.of(describer, space), list(described), space.vectors(means)
 
     def prepare(self, tracks: Sequence[Track], *, encoding: bool) -> None:
         """Run `train` only as far as learning, or as far as encoding."""
@@ -72,6 +84,8 @@ class Trainer:
         return list(compress(tracks, ~mask)), list(compress(tracks, mask))
 
     def _learn(self, tracks: Sequence[Track]) -> Describer:
+        if self.recipe.reads_vector:  # an evaluation extracts more tracks than training would learn the dictionary from
+            tracks = choose_tracks(tracks, limit=self.recipe.dictionary_tracks, seed=self.recipe.seed)
         return learn(self.cluster, self.work, self.recipe, self.framer, tracks)
 
     def _train_on_windows(self, tracks: Sequence[Track]) -> Model:
@@ -87,15 +101,12 @@ class Trainer:
         return Model.of(embedder, classifier, self.genre_map, Seen.of(rows, digests=(t.digest for t in tracks)))
 
     def _train_on_vectors(self, tracks: Sequence[Track], others: pa.Table | None) -> Model:
-        describer = self._learn(tracks)
-        described = dict(read_parts(encode(self.cluster, self.work, describer, tracks), describer, self.summary))
-        means = np.array([own[0] for own in described.values()])
-        pairs = np.array([(own[0], copy) for own in described.values() for copy in own[1:]], np.float32)
-        with limited_threads(1):  # the same numbers whatever the driver's cores
-            space = VectorSpace.fit(means, *pairs.reshape(-1, 2, means.shape[1]).swapaxes(0, 1))
-        embedder, rows = Embedder.of(describer, space), as_rows(list(described))
-        gathering = Gathering(embedder, rows if others is None else pa.concat_tables([rows, others]).sort_by("path"))
-        gathering.add(gathering.places(rows["path"]), space.vectors(means), rows["content"].to_pylist())
+        embedder, analysed, vectors = self.embed(tracks)
+        rows = as_rows(analysed)
+        gathering = Gathering(embedder, rows if others is None else pa.concat_tables([rows, others]))
+        complete = [not track.thinned for track in analysed]  # the rest are heard again, as tagging would hear them
+        rows = rows.filter(complete)
+        gathering.add(gathering.places(rows["path"]), vectors[complete], rows["content"].to_pylist())
         gathering.add_decoded(self.cluster, self.work, self.summary)
         embedded = gathering.result()
         if others is not None:

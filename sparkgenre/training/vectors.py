@@ -39,31 +39,33 @@ class Embedded(NamedTuple):
 
 
 class Gathering:
-    """Collects the vectors of `rows`, from any sources, in the order of `rows`."""
+    """Collects the vectors of `rows`, from any sources, in the order of their paths."""
 
     def __init__(self, embedder: Embedder, rows: pa.Table) -> None:
-        self._embedder, self._rows = embedder, rows
+        self._embedder, self._rows = embedder, rows.sort_by("path").combine_chunks()
         self._vectors = DiskMatrix(len(rows), embedder.width)
         self._contents = np.full(len(rows), None, object)
 
     def add(self, places: np.ndarray, vectors: np.ndarray, contents: Any) -> None:
         self._vectors[places], self._contents[places] = vectors, contents
 
-    def places(self, paths: Any) -> np.ndarray:
-        return pc.index_in(paths, self._rows["path"]).to_numpy()
+    def places(self, paths: pa.ChunkedArray) -> np.ndarray:
+        """By binary search, as `pc.index_in` would hash every row again for each of a store's many batches."""
+        places, count = np.zeros(len(paths), np.int64), len(self._rows)
+        for bit in reversed(range(count.bit_length())):
+            further = np.minimum(places + 2**bit, count - 1)
+            places = np.where(pc.less_equal(self._rows["path"].take(further), paths), further, places)
+        return places
 
     def add_stored(self, table: str) -> None:
         """A vector serves unless its file has changed since. It does serve if the file is gone or out of reach."""
         from sparkgenre.table.tag_table import TagTable
         from sparkgenre.table.vector_store import VectorStore
 
-        paths = self._rows["path"].combine_chunks()
-        places = dict(zip(paths.to_pylist(), range(len(paths)), strict=True))
-        files = self._rows.select(_VERSION).combine_chunks()
-        store = VectorStore(table, self._embedder.id)
+        store, paths = VectorStore(table, self._embedder.id), self._rows["path"].combine_chunks()
         for rows, vectors, contents in store.batches(TagTable.open(table), ("path", *_VERSION), paths=paths):
-            found = np.array([places[path] for path in rows["path"].to_pylist()], np.int64)
-            same = [pc.equal(files[name].take(found), rows[name]).fill_null(True).to_numpy() for name in _VERSION]
+            found = self.places(rows["path"])
+            same = [pc.equal(self._rows[name].take(found), rows[name]).fill_null(True).to_numpy() for name in _VERSION]
             current = np.logical_and(*same)
             self.add(found[current], vectors[current], np.array(contents, object)[current])
 
@@ -76,7 +78,7 @@ class Gathering:
         summary.decoded += len(wanted)
         step = int(np.clip(len(wanted) // 64, *_TRACKS_PER_SHARD))
         shards = np.split(wanted, range(step, len(wanted), step))
-        files, unheard = self._rows.select(["path", *_VERSION]).combine_chunks(), len(wanted)
+        files, unheard = self._rows.select(["path", *_VERSION]), len(wanted)
         with cluster.shared(self._embedder) as shared:
             for first in range(0, len(shards), _SHARDS_PER_JOB):
                 wave = shards[first : first + _SHARDS_PER_JOB]

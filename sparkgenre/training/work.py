@@ -41,6 +41,7 @@ class Track(NamedTuple):
     cut_off_hz: float
     digest: str  # of the file's bytes
     has_copy: bool = False  # the next row group holds the same audio after a poor codec
+    thinned: bool = False  # so much was heard that only an even sample of its blocks is stored
 
 
 def as_rows(tracks: Sequence[Track]) -> pa.Table:

@@ -1,5 +1,8 @@
 """Odd labels and failing tracks in training and evaluation. Spark is not the point, so tasks run in this process."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,10 +12,11 @@ from threadpoolctl import threadpool_info
 from sparkgenre import Model, SparkgenreError
 from sparkgenre.audio import isolation
 from sparkgenre.audio.results import Decoding, Outcome
-from sparkgenre.cli.synthetic import compose
+from sparkgenre.cli.synthetic import STYLES, compose
 from sparkgenre.compute.threads import limited_threads
 from sparkgenre.evaluation.evaluate import evaluate_model
 from sparkgenre.execution.cluster import Cluster
+from sparkgenre.files.disk_matrix import DiskMatrix
 from sparkgenre.files.read_ahead import open_each
 from sparkgenre.model import codec_blindness
 from sparkgenre.model.embedder import Describer
@@ -20,9 +24,12 @@ from sparkgenre.model.frames import Framer
 from sparkgenre.model.recipe import load_recipe
 from sparkgenre.table.corrections import correct
 from sparkgenre.table.tag_table import TagTable
-from sparkgenre.training.labelling import LabelSource
+from sparkgenre.training import extract, fit
+from sparkgenre.training.labelling import ROW_SCHEMA, LabelSource
 from sparkgenre.training.summary import LabelSummary
-from sparkgenre.training.train import RecipeChoice, train
+from sparkgenre.training.train import RecipeChoice, extract_stage, finish, load_stage, train
+from sparkgenre.training.vectors import Embedded, Gathering
+from sparkgenre.training.work import read_frames
 from tests.conftest import SMALL_RECIPE
 from tests.messy import write_audio
 from tests.speech import babble
@@ -135,6 +142,42 @@ def test_training_names_the_cause_when_no_track_can_be_analysed(library, tmp_pat
     with pytest.raises(SparkgenreError, match="division by zero"):
         train(InProcess(), labels, tmp_path / "model", VECTORS, LabelSummary(), announce=said.append)
     assert said[-1].startswith("Left out 12")
+
+
+def test_a_long_mix_leaves_bounded_frames_and_still_teaches_the_vector_that_tagging_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr(extract, "_MOST_SECONDS", 70)
+    short = {write_audio(tmp_path / f"{style}.wav", compose(style, 0, seconds=5), 22050): style for style in STYLES}
+    mix = write_audio(tmp_path / "mix.wav", np.hstack([compose(style, 1, seconds=5) for style in STYLES] * 7), 22050)
+    labels = {str(path): genre for path, genre in (short | {mix: "metal"}).items()}
+    choice = RecipeChoice(SMALL_RECIPE, {**VECTORS.settings, "min_tracks": 1, "music_only": False})
+    extract_stage(InProcess(), source(labels), tmp_path / "work", choice)
+    extracted = load_stage(InProcess(), tmp_path / "work")
+    (blocks,) = read_frames([track for track in extracted.tracks if track.path == str(mix)])
+    assert [block.start_s for block in blocks] == pytest.approx([0, 120], abs=0.1)
+    model = finish(extracted, print)
+    assert model.seen.has_vectors(np.array([model.listen(file).vector for file in open_each(labels)])).all()
+
+
+def test_a_large_set_of_nothing_but_corrections_is_still_calibrated(base, monkeypatch):
+    monkeypatch.setattr(fit, "_MOST_REFITTED", 10)
+    model = Model.load(base)
+    rows = [{"genres": [genre], "stands_for": 1, "corrected": True, "content": "music"} for genre in "ab" * 10]
+    vectors = DiskMatrix(20, model.embedder.width)
+    vectors[np.arange(20)] = np.random.default_rng(0).integers(-50, 50, vectors.shape) + [[0], [50]] * 10
+    embedder = replace(model.embedder, recipe=model.recipe.model_copy(update={"calibrate": True}))
+    classifier = fit.fit_vectors(embedder, model.genre_map, Embedded(pa.Table.from_pylist(rows, ROW_SCHEMA), vectors))
+    assert classifier.calibration.slope.any()
+
+
+def test_frames_of_another_excerpt_are_not_reused():
+    assert len({extract.frames_key(load_recipe(SMALL_RECIPE, {"excerpt_seconds": each})) for each in (30, 45)}) == 2
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 8, 9])
+def test_a_gathering_finds_the_place_of_every_path(count):
+    paths = [f"/{name}" for name in "b演aZéc_~0"[:count]]
+    gathering = Gathering(SimpleNamespace(width=1), pa.table({"path": paths}))
+    assert gathering.places(pa.chunked_array([paths])).tolist() == list(map(sorted(paths).index, paths))
 
 
 def test_a_timeline_that_storage_cuts_short_is_tried_again(base, unseen, monkeypatch):

@@ -82,6 +82,20 @@ def test_among_several_genres_a_small_one_is_an_example_of_none():
     assert (summary.small_genres, summary.left_out) == ({"rare": 2}, {})
 
 
+def test_a_few_tracks_with_several_genres_do_not_make_a_model_give_several():
+    summary, odd = LabelSummary(), [("jazz", "rock"), ("oddity", "rock"), ("polka",)]
+    labels = [*(Label(f"/{n}", genres) for n, genres in enumerate(odd)), *tracks("jazz", 20), *tracks("rock", 200)]
+    rows = without_small_genres(as_table(labels), 3, summary)
+    assert rows["genres"].to_pylist() == [["jazz"], ["rock"], *[["jazz"]] * 20, *[["rock"]] * 200]
+    assert (summary.reduced_to_one_genre, list(summary.left_out.values())) == (2, [["/2"]])
+
+
+@pytest.mark.parametrize(("genres", "count"), [(("jazz", "rock"), 5), (("punk", "rock"), 3)], ids=["many", "a child"])
+def test_several_genres_are_kept_if_many_tracks_have_them_or_a_genre_needs_them(genres, count):
+    rows = as_table([*(Label(f"/{n}", genres) for n in range(count)), *tracks("jazz", 200), *tracks("rock", 200)])
+    assert without_small_genres(rows, 3, LabelSummary()) == rows
+
+
 def test_speech_stays_in_a_spoken_genre_and_leaves_a_musical_one():
     summary = LabelSummary()
     rows = as_table(
