@@ -50,9 +50,9 @@ def real_tracks(location: str) -> tuple[np.ndarray, list[str]]:
     return vectors - vectors.mean(axis=0), [genre for batch in batches for genre in batch.rows["genre"].to_pylist()]
 
 
-def add_tracks(table: TagTable, real: np.ndarray, genres: list[str], numbers: range) -> None:
+def add_tracks(table: TagTable, real: np.ndarray, genres: list[str], numbers: range, embedder_id: str = "e1") -> None:
     """Tracks 1, 101, 201 and so on are copies of the track before."""
-    random, store, rows = np.random.default_rng(numbers.start), VectorStore(table.location, "e1"), []
+    random, store, rows = np.random.default_rng(numbers.start), VectorStore(table.location, embedder_id), []
 
     def jittered(vectors: np.ndarray, share: float) -> np.ndarray:
         mix = random.standard_normal((len(vectors), _NOISE_TRACKS), np.float32) * (share / _NOISE_TRACKS**0.5)
@@ -65,9 +65,10 @@ def add_tracks(table: TagTable, real: np.ndarray, genres: list[str], numbers: ra
         vectors[1::100] = jittered(vectors[::100], _COPY_JITTER)
         ids = store.write([Heard(vector) for vector in vectors.clip(-127, 127).astype(np.int8)])
         for number, source, vector_id in zip(batch, sources, ids, strict=True):
-            rows.append(tagged(path_of(number), f"id-{number}", genre=genres[source], vector_id=vector_id))
+            names = {"artist": f"artist {number // 100}", "album": f"album {number // 10}"}
+            rows.append(tagged(path_of(number), f"id-{number}", genre=genres[source], vector_id=vector_id, **names))
         if len(rows) >= _COMMIT_ROWS or batch.stop == numbers.stop:
-            commit(table, *rows)
+            commit(table, *rows, embedder_id=embedder_id)
             rows = []
 
 

@@ -16,14 +16,20 @@ from sparkgenre.execution.cluster import Cluster, Progress, no_progress
 from sparkgenre.table import data_files
 from sparkgenre.table.delta_log import table_errors
 from sparkgenre.table.row_files import rows_file, write_rows
-from sparkgenre.table.schema import TAG_SCHEMA
+from sparkgenre.table.schema import schema_of
 from sparkgenre.table.scratch import Scratch
 from sparkgenre.table.tag_table import TagTable
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_FILE_VERSION = pa.schema(map(TAG_SCHEMA.field, ("path", "size", "modified_at")))
+_FILE_VERSION = schema_of("path", "size", "modified_at", "vector_id")
+# A file that was only moved or touched keeps its vector, and no more tracks have that vector than before.
+_ARRIVED = """
+    WITH changed AS (SELECT path, size, modified_at FROM later EXCEPT SELECT path, size, modified_at FROM earlier),
+    gained AS (SELECT vector_id FROM later EXCEPT ALL SELECT vector_id FROM earlier)
+    SELECT path FROM later SEMI JOIN changed USING (path) SEMI JOIN gained USING (vector_id)
+"""
 _SCHEMA = pa.schema(
     {
         "group": pa.int64(),
@@ -81,14 +87,14 @@ def duplicates(
 
 
 def _arrived(table: TagTable, earlier: TagTable) -> pa.ChunkedArray:
-    """The paths whose file is not as it was in `earlier`. A retag or a correction brings nothing new."""
+    """The paths whose audio `earlier` did not have. A retag, a correction or a move brings nothing new."""
     decoded = PRESENT & pc.field("duration_s").is_valid()
     with table_errors(table.location), closing(Scratch()) as db:
         now, before = set(table.log.files()), set(earlier.log.files())
         for name, files, where in (("later", now - before, PRESENT), ("earlier", before - now, decoded)):
             parts = (data_files.read(table.location, file, _FILE_VERSION.names, where) for file in files)
             db.load(name, _FILE_VERSION, parts)
-        arrived = db.stream("SELECT path FROM (FROM later EXCEPT FROM earlier)")
+        arrived = db.stream(_ARRIVED)
         return pa.chunked_array([chunk for part in arrived for chunk in part["path"].chunks], pa.string())
 
 

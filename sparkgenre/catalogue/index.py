@@ -75,7 +75,14 @@ def open_index(table: TagTable, embedder_id: str) -> Index:
 def open_indexes(table: TagTable) -> list[Index]:
     """One for each embedder, the largest first. What keeps tracks from being compared is logged as a warning."""
     counts = require_embedders(table)
-    indexes = [open_index(table, embedder_id) for embedder_id in counts]
+    indexes, lost = [], []
+    for embedder_id in counts:
+        try:
+            indexes.append(open_index(table, embedder_id))
+        except LostVectorsError as error:  # its tracks are counted below
+            lost.append(error)
+    if not indexes:
+        raise lost[0]
     if len(counts) > 1:
         shares = ", ".join(f"{tracks:,} of {embedder_id}" for embedder_id, tracks in counts.items())
         _LOG.warning(

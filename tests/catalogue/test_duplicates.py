@@ -13,7 +13,7 @@ from sparkgenre.catalogue.similar import similar
 from sparkgenre.table.tag_table import TagTable
 from tests.catalogue.songs import near, song, vectors
 from tests.messy import write_audio
-from tests.tags import commit_vectors
+from tests.tags import commit, commit_vectors, failed
 
 
 def read_groups(path):
@@ -68,6 +68,17 @@ def test_since_a_version_only_the_delivery_is_looked_for(spark, catalogue, tmp_p
     assert (summary.searched, summary.compared) == (2, 4)
     assert duplicates(table.location, tmp_path / "new.csv", since=table.version).searched == 0
     assert read_groups(tmp_path / "new.csv") == []
+
+
+def test_a_moved_or_touched_file_is_no_delivery_and_a_second_copy_is(spark, tmp_path):
+    table, (moved, touched, copied) = TagTable.open_or_create(tmp_path / "tags"), vectors(3)
+    commit_vectors(table, {"/old": moved, "/touched": touched, "/original": copied})
+    version = table.version
+    commit(table, failed("/old", status="missing"))
+    commit_vectors(table, {"/new": moved, "/touched": touched, "/copy": copied}, size=101)
+    summary = duplicates(table.location, tmp_path / "new.csv", since=version)
+    assert summary.searched == 1
+    assert [*summary.unread.values()] == [["/copy", "/original"]]
 
 
 def test_nothing_is_written_into_the_table(cli, catalogue):
