@@ -148,6 +148,14 @@ def test_tracks_are_compared_within_their_embedder(table, caplog):
     assert locations.names(f"{table.location}/_index") == ["e1"]
 
 
+def test_the_lost_vectors_of_one_embedder_do_not_stop_a_search_of_the_others(table, caplog):
+    commit_vectors(table, {"/m/other": vectors(1, width=90)[0]}, embedder_id="e2")
+    locations.remove(f"{table.location}/_vectors/e2")
+    (index,) = open_indexes(table)
+    assert len(index.rows) == len(STORED)
+    assert "1 tagged tracks were not searched" in caplog.text
+
+
 def test_what_cannot_be_searched_for_is_refused_with_its_cause(table, tmp_path):
     commit(table, failed("/m/bad", status="unreadable", reason="not audio"))
     released = TagTable.open_or_create(tmp_path / "released")
