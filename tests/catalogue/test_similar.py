@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from sparkgenre.catalogue import index
-from sparkgenre.catalogue.index import open_index, refresh_indexes
+from sparkgenre.catalogue.index import open_index, open_indexes, refresh_indexes
 from sparkgenre.catalogue.similar import similar
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
