@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sparkgenre.files.faults import writing_to
+
+_MAX_READ_BYTES = 1 << 30  # Linux cuts a read short at 2 GiB, without an error
+
 
 class DiskMatrix:
     """Int8 rows, indexed like an array by a slice or by row numbers. `matrix[:, columns]` and `subset` read nothing.
@@ -32,10 +36,11 @@ class DiskMatrix:
 
     def __setitem__(self, rows: np.ndarray, values: np.ndarray) -> None:
         values = np.ascontiguousarray(values, np.int8)
-        for offset, run in self._runs(rows):
-            self._file.seek(offset)
-            self._file.write(values[run].data)
-        self._file.flush()
+        with writing_to(None):
+            for offset, run in self._runs(rows):
+                self._file.seek(offset)
+                self._file.write(values[run].data)
+            self._file.flush()
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, tuple):
@@ -50,7 +55,9 @@ class DiskMatrix:
     def _runs(self, index: Any) -> list[tuple[int, slice]]:
         """The file offset of each run of consecutive rows, and its place among the rows asked for."""
         rows = self._rows[index]
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+        is_start = np.diff(rows, prepend=-2) != 1
+        is_start[:: _MAX_READ_BYTES // self._width] = True
+        starts = np.flatnonzero(is_start).tolist()
         return [
             (int(rows[a]) * self._width, slice(a, b)) for a, b in zip(starts, [*starts[1:], len(rows)], strict=False)
         ]
