@@ -19,6 +19,12 @@ import pytest
 BUCKET = "sparkgenre-tests"
 ACCOUNT, KEY = "dummyaccount", base64.b64encode(b"dummy-key").decode()
 AZURITE = Path(sys.prefix, "azurite", "node_modules", ".bin", "azurite-blob")
+# Azure's C++ client hangs if an error arrives in one read with "100 Continue", until the server hangs up 6 s later.
+# Every delete risks that on a busy machine. HTTP lets a server omit "100 Continue" where there is no body to send.
+_NO_NEEDLESS_CONTINUE = """
+const response = require("http").ServerResponse.prototype, writeContinue = response.writeContinue;
+response.writeContinue = function () { if (this.req.headers["content-length"] !== "0") writeContinue.call(this); };
+"""
 
 
 @cache
@@ -68,8 +74,9 @@ def azure_server(s3_server, tmp_path_factory):
     options = ["--blobHost", "127.0.0.1", "--blobPort", str(_released("azure")), "--disableTelemetry"]
     options += ["--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
     path = os.pathsep.join([os.environ["PATH"], str(Path(sys.prefix, "node", "bin"))])
-    settings = {"PATH": path, "AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}"}
+    settings = {"PATH": path, "AZURITE_ACCOUNTS": f"{ACCOUNT}:{KEY}", "NODE_OPTIONS": "--require ./preload.js"}
     folder = tmp_path_factory.mktemp("azurite")
+    (folder / "preload.js").write_text(_NO_NEEDLESS_CONTINUE)
     with _serving([AZURITE, *options], env=settings, cwd=folder):
         BlobServiceClient.from_connection_string(os.environ["AZURE_STORAGE_CONNECTION_STRING"]).create_container(BUCKET)
         yield
