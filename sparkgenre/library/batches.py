@@ -19,6 +19,7 @@ _CLEAN_LOCATION = (
     r"^((s3|gs|hdfs)://[\w.-]+|abfss?://([\w-]+@)?[\w.-]+)?(/([^/.\x00]|\.[^/.\x00]|\.\.[^/\x00])[^/\x00]*)+$"
 )
 _OBJECT = r"""^\[?\s*\{\s*["']\w+["']\s*:"""
+_HTML_TAG = r"(?i)</[a-z]+>|<br\s*/?>"
 _TOTAL = (
     r"(?i)^((grand|sub)[ -]?)?totals?([:\s][\d\s,:()]*(rows|tracks)?\)?)?$"
     r"|^\(?[\d,]+ rows?( affected| selected)?[.)]?$"
@@ -65,10 +66,11 @@ class Batch(NamedTuple):
         return pc.if_else(is_null, None, text) if is_null.true_count else text
 
     def labels(self) -> pa.Array:
-        """The column `genre`. Objects, as web services give genres, would be learned in pieces."""
+        """The column `genre`. An object would be learned in pieces, and an HTML tag's `>` would make a parent."""
         labels = self.text("genre")
-        for index in pc.indices_nonzero(pc.match_substring_regex(labels, _OBJECT))[:1].to_pylist():
-            raise InputError(f"{self.name(index)}: genre holds an object. Give only the names, as in Rock; Indie.")
+        for pattern, kind in ((_OBJECT, "an object"), (_HTML_TAG, "HTML")):
+            for index in pc.indices_nonzero(pc.match_substring_regex(labels, pattern))[:1].to_pylist():
+                raise InputError(f"{self.name(index)}: genre holds {kind}. Give only the names, as in Rock; Indie.")
         return labels
 
     def ids(self, *, optional: bool = False) -> pa.Array:

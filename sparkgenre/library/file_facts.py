@@ -14,34 +14,51 @@ from sparkgenre.library.tracks import TIME
 # Smaller numbers are more likely a spreadsheet's day count or 20240131, and larger ones milliseconds.
 _EPOCH_SECONDS = range(10**8, 10**10)
 _NEAR_EPOCH_SECONDS = range(10**4)  # archives and build tools reset times to about 0
+_YEAR_1_SECONDS, _YEAR_10000_SECONDS = -62_135_596_800, 253_402_300_800
+_MAX_SIZE = 10**15
 _WHOLE_NUMBER = re.compile(r"\+?(\d+|\d{1,3}(?:[,'\u2019\s]\d{3})+|\d{1,3}(?:\.\d{3}){2,})(?:[.,]00?)?")
 
 
 def sizes(batch: Batch) -> pa.Array:
-    values = batch.rows["size"].combine_chunks()
-    if pa.types.is_integer(values.type) and not pc.any(pc.less(values, 0)).as_py():
-        return values.cast(pa.int64())
-    text = batch.values("size")
-    if pc.all(pc.match_substring_regex(text, r"^\d{1,18}$"), min_count=0).as_py():
+    text = _as_text(batch, "size")
+    if pc.all(pc.match_substring_regex(text, r"^\d{1,15}$"), min_count=0).as_py():
         return text.cast(pa.int64())
     return _parse_each(batch, "size", text, _parse_size, "a whole number of bytes")
 
 
 def _parse_size(text: str) -> int:
     number = _WHOLE_NUMBER.fullmatch(text)
-    if not number or (size := int(re.sub(r"\D", "", number[1]))) >= 2**63:
+    if not number or (size := int(re.sub(r"\D", "", number[1]))) >= _MAX_SIZE:
         raise ValueError(text)
     return size
 
 
 def times(batch: Batch) -> pa.Array:
     values = batch.rows["modified_at"].combine_chunks()
-    if pa.types.is_floating(values.type):
-        batch = batch._replace(rows=pa.table({"modified_at": pc.floor(values), "row": batch.rows["row"]}))
     if not pa.types.is_timestamp(values.type):
-        values = _parse_times(batch, batch.values("modified_at"))
+        values = _parse_times(batch, _as_text(batch, "modified_at"))
     # A time without a zone is UTC, so that a manifest means the same on every machine.
-    return pc.floor_temporal(values.cast(pa.timestamp(values.type.unit)), unit="second").cast(TIME)
+    moments = pc.floor_temporal(values.cast(pa.timestamp(values.type.unit)), unit="second").cast(pa.timestamp("s"))
+    seconds = moments.cast(pa.int64())
+    is_impossible = pc.or_(pc.less(seconds, _YEAR_1_SECONDS), pc.greater_equal(seconds, _YEAR_10000_SECONDS))
+    for index in pc.indices_nonzero(is_impossible)[:1].to_pylist():
+        raise InputError(
+            f"{batch.name(index)}: modified_at is outside the years 1 to 9999. Were milliseconds taken for seconds?"
+        )
+    return moments.cast(TIME)
+
+
+def _as_text(batch: Batch, column: str) -> pa.Array:
+    """Unlike `Batch.values`, takes any float or decimal. A whole one is written as an integer."""
+    values = batch.rows[column].combine_chunks()
+    if not (pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)):
+        return batch.values(column)
+    values = values.cast(pa.float64())
+    whole = values.cast(pa.int64(), safe=False)
+    text = pc.if_else(
+        pc.equal(whole.cast(pa.float64(), safe=False), values), *(each.cast(pa.string()) for each in (whole, values))
+    )
+    return pc.if_else(pc.is_nan(values), None, text)
 
 
 def _parse_times(batch: Batch, text: pa.Array) -> pa.Array:

@@ -215,3 +215,5 @@ def test_tuples_are_lists_numbered_genres_stay_apart_and_objects_are_refused():
     assert found.genre_counts() == {"Rock": 4, "Pop": 3, "1.12": 1, "11.2": 1}
     with pytest.raises(InputError, match="row 1: genre holds an object"):
         cleaned([("/a", '[{"id": 1, "name": "Rock"}]', None, None)])
+    with pytest.raises(InputError, match="row 2: genre holds HTML"):
+        cleaned([("/a", "<unknown>", None, None), ("/b", "Rock<br>Pop", None, None)])

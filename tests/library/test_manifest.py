@@ -114,6 +114,30 @@ def test_an_ambiguous_value_is_named_with_its_row(tmp_path, column, value):
     assert f"row 3: {column} is '{value}'" in str(refusal.value)
 
 
+def test_a_database_s_decimals_are_sizes_and_times(tmp_path):
+    numbers = pa.array([Decimal(SECONDS), Decimal(0), None], pa.decimal128(38, 10))
+    found = read(save_parquet(tmp_path, path=["a", "b", "c"], size=numbers, modified_at=numbers))
+    assert found["size"] == [SECONDS, 0, None]
+    assert found["modified_at"] == [MOMENT, datetime(1970, 1, 1, tzinfo=UTC), None]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("size", pa.array([1, 2**63], pa.uint64())),
+        ("size", [1, 2**62]),
+        ("size", [1, 1.5]),
+        ("size", [1, float("inf")]),
+        ("modified_at", [1, 1e30]),
+        ("modified_at", pa.array([1, SECONDS * 10**6], pa.timestamp("ms"))),
+        ("modified_at", pa.array([1, SECONDS * 10**9], pa.timestamp("ms"))),
+    ],
+)
+def test_an_impossible_number_in_parquet_is_named_with_its_row(tmp_path, column, values):
+    with pytest.raises(InputError, match=f"row 2: {column} is "):
+        read(save_parquet(tmp_path, path=["a", "b"], **{column: values}))
+
+
 def test_a_row_with_credentials_is_named_but_not_repeated(tmp_path):
     with pytest.raises(InputError, match=r"row 2: .*credentials") as refusal:
         read(save_text(tmp_path, "path\ns3://KEY:hunter2@bucket/a.mp3\n"))
