@@ -49,7 +49,7 @@ def correct(options: Namespace) -> None:
         f"{done.changed:,} rows changed; the table is at version {done.table_version_after}."
     )
     if done.not_filled_in:
-        print(f"Skipped {done.not_filled_in:,} rows that were not filled in.")
+        print(f"Skipped {done.not_filled_in:,} rows that were not filled in or edited.")
     if done.new_genres:
         _note_names("Genres that are new to the table", done.new_genres)
     for reason, names in done.left_out.items():

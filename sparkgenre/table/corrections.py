@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
 from sparkgenre.files.outputs import Given
-from sparkgenre.library.corrections import as_stored, read_corrections
+from sparkgenre.library import sheets
+from sparkgenre.library.columns import heading_key
+from sparkgenre.library.corrections import Corrections, as_stored, read_corrections
 from sparkgenre.library.genres import ARROW, GenreMap
 from sparkgenre.library.taxonomy import KnownGenres
 from sparkgenre.table.delta_log import table_errors
@@ -21,13 +23,16 @@ from sparkgenre.table.scratch import Scratch
 from sparkgenre.table.tag_table import TagTable, new_run_id
 
 REVIEW_MARK = "review_rank"  # the column by which a review file is known
+_AS_EXPORTED = ("source", "predicted_genre", "genres")  # the columns of an export that tell what `genre` held
 
 # Reasons in `Corrected.left_out`.
 UNKNOWN = "not in the table"
 AMBIGUOUS = "matches more than one track"
+OUTDATED = "corrected again or withdrawn since this export"
 
 _CHANGE_SCHEMA = schema_of("path", "track_id", "genre", "genres")
-_KEY_COLUMNS = ["path", "track_id", "genre", "source"]
+_KEY_SCHEMA = schema_of("path", "track_id")
+_EDITORS_SCHEMA = schema_of("path", "genre", "genres")
 
 # Reads `given` and `tags`. Of a row's path and id, each counts only in the first form that matches a track.
 _MATCH_EXACTLY = f"""
@@ -51,6 +56,8 @@ FROM tags JOIN (FROM endings WHERE depth = $depth)
     ON ending = nfc_normalize(array_to_string(string_split(path, '/')[-$depth:], '/'))
 GROUP BY number
 """
+# An export's row for an editor's genre is untouched if the table has that genre. If the correction has changed since,
+# all that is known of the exported `genre` is that the row's `genres` held it: as JSON in CSV, else joined by ";".
 _RESOLVE = """
 CREATE TABLE resolved AS
 WITH best AS (
@@ -58,9 +65,18 @@ WITH best AS (
 ), found AS (
     SELECT number, min(path) AS target, min(path) <> max(path) AS is_ambiguous FROM best GROUP BY number
 )
-SELECT given.*, if(is_ambiguous, NULL, target) AS target, is_ambiguous FROM given LEFT JOIN found USING (number)
+SELECT given.*, if(is_ambiguous, NULL, target) AS target,
+    (source = 'editor' AND label = editors.genre AND NOT is_ambiguous) IS TRUE AS is_untouched,
+    CASE
+        WHEN target ISNULL THEN $unknown
+        WHEN is_ambiguous THEN $ambiguous
+        WHEN is_untouched OR source IS DISTINCT FROM 'editor' THEN NULL
+        WHEN exported IN (to_json(editors.genres)::TEXT, array_to_string(editors.genres, ';')) THEN NULL
+        WHEN contains(exported, label) OR contains(exported, to_json(label)::TEXT) THEN $outdated
+    END AS left_out
+FROM given LEFT JOIN found USING (number) LEFT JOIN editors ON editors.path = target
 """
-# Two rows may name one track, by its path and by its id. An export's row for an editor's genre is no new correction.
+# Two rows may name one track, by its path and by its id.
 _CHANGES = """
 SELECT tags.path, tags.track_id, arg_min(resolved.genre, number) AS genre,
     arg_min(genres, number) FILTER (resolved.genre NOTNULL) AS first_genres,
@@ -68,12 +84,10 @@ SELECT tags.path, tags.track_id, arg_min(resolved.genre, number) AS genre,
         [name FOR name IN list_distinct(flatten(list(genres))) IF NOT list_contains(first_genres, name)]
     )) AS genres
 FROM resolved JOIN tags ON tags.path = target
-WHERE NOT coalesce(resolved.source = 'editor' AND tags.source = 'editor' AND resolved.label = tags.genre, false)
+WHERE left_out ISNULL AND NOT is_untouched
 GROUP BY tags.path, tags.track_id
 """
-_COUNT_WITHDRAWN = f"""
-SELECT count(*) FROM ({_CHANGES}) change JOIN tags USING (path) WHERE change.genre ISNULL AND source = 'editor'
-"""
+_COUNT_WITHDRAWN = f"SELECT count(*) FROM ({_CHANGES}) change SEMI JOIN editors USING (path) WHERE genre ISNULL"
 _CORRECT = """
 SELECT earlier.* EXCLUDE (tagged_at) REPLACE (
     coalesce(given.genre, earlier.predicted_genre) AS genre,
@@ -105,12 +119,12 @@ def correct(
 ) -> Corrected:
     """Store the genres in a label file as editors' own, in one commit. A blank withdraws a track's correction."""
     table, file = TagTable.open(table_location), locations.canonical(file)
-    read = read_corrections(
-        file, columns=columns, genre_map=genre_map, extra=(REVIEW_MARK, "source", "predicted_genre")
-    )
-    rows = read.rows.filter(~_is_as_written())
-    done = Corrected(table.version, not_filled_in=len(read.rows) - len(rows))
-    run_id = new_run_id()
+    read = read_corrections(file, columns=columns, genre_map=genre_map, extra=(REVIEW_MARK, *_AS_EXPORTED))
+    if is_export := _is_export(file, read):
+        _require_visible_edits(file, columns or {})
+    rows = read.rows.filter(~_is_as_written(is_export))
+    rows = rows.append_column("exported", rows["genres"] if is_export else pa.nulls(len(rows), pa.string()))
+    done, run_id = Corrected(table.version), new_run_id()
     while True:
         with table_errors(table.location), closing(Scratch()) as db:
             lineages = _load_tags(db, table)
@@ -118,6 +132,7 @@ def correct(
             changes, left_out = _match(db, given)
             if left_out and not db.value("SELECT count(target) FROM resolved"):
                 raise InputError(_nothing_matches(file, left_out))
+            done.not_filled_in = len(read.rows) - db.value("SELECT count(*) FROM resolved WHERE NOT is_untouched")
             done.withdrawn = db.value(_COUNT_WITHDRAWN)
         version = table.version
         changed = table.change(_CHANGE_SCHEMA, [changes], _CORRECT, action="correct", run_id=run_id)
@@ -137,30 +152,54 @@ def stored_corrections(table: TagTable) -> pa.Table:
     return pa.concat_tables([TAG_SCHEMA.empty_table().select(columns), *parts]).sort_by("path")
 
 
-def _is_as_written() -> pc.Expression:
-    """Rows that an editor has not touched: blanks in a review file, and the model's genres in an export."""
+def _is_export(file: str, read: Corrections) -> bool:
+    return len(read.rows.filter(pc.field("source") == "model")) > 0 or sheets.has_column(file, "model_id")
+
+
+def _require_visible_edits(file: str, columns: Mapping[str, str]) -> None:
+    """Refuse an export in which every row would pass for an edit."""
+    way_out = "Or keep only the rows that you edited, and only their path or track_id and their genre."
+    if lacking := [name for name in _AS_EXPORTED if not sheets.has_column(file, name)]:
+        raise InputError(
+            f"{file} is an export that lacks {', '.join(lacking)}, so edited rows cannot be told from the others. "
+            f"Export again and edit that. {way_out}"
+        )
+    if heading_key(heading := columns.get("genre", "genre")) != "genre":
+        raise InputError(f"{file} is an export, whose edits must be in the column genre, not in {heading}. {way_out}")
+
+
+def _is_as_written(is_export: bool) -> pc.Expression:
+    """Rows that an editor has not touched: blanks in a review file; the model's and removed rows in an export."""
     is_blank = pc.list_value_length(pc.field("lineages")) == 0
     in_review = pc.field(REVIEW_MARK).is_valid() & is_blank
-    in_export = (pc.field("source") == "model") & (is_blank | (pc.field("label") == pc.field("predicted_genre")))
-    return pc.coalesce(in_review | in_export, False)
+    by_editor = pc.coalesce(pc.field("source") == "editor", False)
+    in_export = ~by_editor & (is_blank | (pc.field("label") == pc.field("predicted_genre")))
+    return pc.coalesce(in_export if is_export else in_review, False)
 
 
 def _load_tags(db: Scratch, table: TagTable) -> dict[str, list[str]]:
-    """Load the table's keys as `tags`. Gives each genre in the table, the model's first, with its known ancestors."""
+    """Load the table's keys as `tags`, and its corrections as `editors`.
+
+    Gives each genre in the table, the model's first, with its known ancestors.
+    """
     models: dict[str, list[str]] = {}
     editors: dict[str, list[str]] = {}
+    corrections: list[pa.Table] = []
+    columns = [*_KEY_SCHEMA.names, "genre", "genres", "source", "predicted_genre", "predicted_genres", "top"]
 
     def keys() -> Iterator[pa.Table]:
-        for rows in table.scan([*_KEY_COLUMNS, "genres", "predicted_genre", "predicted_genres", "top"]):
+        for rows in table.scan(columns):
             _note_genres(models, pc.struct_field(pc.list_flatten(rows["top"]), "genre"))
             _note_genres(models, pc.list_flatten(rows["predicted_genres"]))
             _note_ancestors(models, rows["predicted_genre"], rows["predicted_genres"])
-            corrected = rows.select(["genre", "genres"]).filter(pc.equal(rows["source"], "editor"))
+            corrected = rows.select(_EDITORS_SCHEMA.names).filter(pc.equal(rows["source"], "editor"))
+            corrections.append(corrected)
             _note_genres(editors, pc.list_flatten(corrected["genres"]))
             _note_ancestors(editors, corrected["genre"], corrected["genres"])
             yield rows
 
-    db.load("tags", schema_of(*_KEY_COLUMNS), keys())
+    db.load("tags", _KEY_SCHEMA, keys())
+    db.load("editors", _EDITORS_SCHEMA, corrections)
     return dict(sorted(models.items())) | {name: editors[name] for name in sorted(editors.keys() - models.keys())}
 
 
@@ -181,24 +220,25 @@ def _with_genres(rows: pa.Table, known: KnownGenres) -> pa.Table:
     """The rows with `genre` and `genres` in place of `lineages`."""
     place = cache(known.place)
     stored = [as_stored([place(tuple(each)) for each in lineages]) for lineages in rows["lineages"].to_pylist()]
-    rows = rows.drop_columns("lineages").append_column("genre", pa.array([each[0] for each in stored], pa.string()))
+    rows = rows.drop_columns(["lineages", "genres"])
+    rows = rows.append_column("genre", pa.array([each[0] for each in stored], pa.string()))
     return rows.append_column("genres", pa.array([each[1] for each in stored], NAMES))
 
 
 def _match(db: Scratch, given: pa.Table) -> tuple[pa.Table, dict[str, list[str]]]:
-    """One change for each track that is found in `tags`, and the names of the rows that find none, by reason."""
+    """One change for each track that is found in `tags`, and the names of the rows that are left out, by reason."""
     given = given.append_column("number", pa.arange(0, len(given)))
     db.load("given", given.schema, [given])
     db.run(_MATCH_EXACTLY)
     db.run(_ENDINGS)
     for (depth,) in db.rows("SELECT DISTINCT depth FROM endings"):
         db.run(_MATCH_ENDINGS, depth=depth)
-    db.run(_RESOLVE)
+    db.run(_RESOLVE, unknown=UNKNOWN, ambiguous=AMBIGUOUS, outdated=OUTDATED)
     left_out: dict[str, list[str]] = {}
-    for name, is_ambiguous in db.rows(
-        "SELECT coalesce(written_path, track_id), is_ambiguous FROM resolved WHERE target ISNULL ORDER BY 1"
+    for name, reason in db.rows(
+        "SELECT coalesce(written_path, track_id), left_out FROM resolved WHERE left_out NOTNULL ORDER BY 1"
     ):
-        left_out.setdefault(AMBIGUOUS if is_ambiguous else UNKNOWN, []).append(name)
+        left_out.setdefault(reason, []).append(name)
     parts = (part.select(_CHANGE_SCHEMA.names).cast(_CHANGE_SCHEMA) for part in db.stream(_CHANGES))
     return pa.concat_tables([_CHANGE_SCHEMA.empty_table(), *parts]), left_out
 

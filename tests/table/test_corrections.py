@@ -1,3 +1,4 @@
+import shutil
 import unicodedata
 
 import pytest
@@ -5,10 +6,11 @@ import pytest
 from sparkgenre.cli import main
 from sparkgenre.errors import InputError
 from sparkgenre.table import corrections
-from sparkgenre.table.corrections import AMBIGUOUS, UNKNOWN, correct, stored_corrections
+from sparkgenre.table.corrections import AMBIGUOUS, OUTDATED, UNKNOWN, correct, stored_corrections
 from sparkgenre.table.export import export
 from sparkgenre.table.tag_table import TagTable
-from tests.editors import corrected, fill_in, move, scored
+from tests.conftest import ROOT
+from tests.editors import READERS, corrected, fill_in, move, scored
 from tests.tags import commit, failed, rows, tagged
 
 
@@ -107,6 +109,45 @@ def test_only_the_edited_rows_of_an_export_count_and_its_apostrophes_come_off(ta
     assert editors(table) == {"/lib/b": ("jazz", ["jazz", "funk"]), "/lib/d": ("=fx", ["=fx"])}
     corrected(table, "track_id,genre", "'-7,pop", "'=1,pop")
     assert [path for path, (genre, _) in sorted(editors(table).items()) if genre == "pop"] == ["/lib/d", "/lib/f"]
+
+
+def test_an_old_export_undoes_nothing_and_its_edits_still_count(table, tmp_path):
+    commit(table, tagged("/lib/d"), tagged("/lib/e"))
+    corrected(table, "path,genre", "/lib/a,jazz; funk", '/lib/b,12" Disco', "/lib/c,Dance > House", "/lib/d,soul")
+    for suffix in READERS:
+        export(table.location, tmp_path / f"old{suffix}")
+    corrected(table, "path,genre", "/lib/a,folk", "/lib/b,", "/lib/e,folk")
+    commit(table, *map(tagged, ("/lib/b", "/lib/c", "/lib/d", "/lib/e")), model_id="m2")
+    for suffix in READERS:
+        done = correct(table.location, tmp_path / f"old{suffix}")
+        assert (done.changed, done.not_filled_in, done.left_out) == (0, 3, {OUTDATED: ["/lib/a", "/lib/b"]})
+    fill_in(tmp_path / "old.csv", {"/lib/a": "blues", "/lib/c": "Dance", "/lib/d": ""})
+    correct(table.location, tmp_path / "old.csv")
+    assert {path: genres for path, (_, genres) in editors(table).items()} == {
+        "/lib/a": ["blues"],
+        "/lib/c": ["Dance"],
+        "/lib/e": ["folk"],
+    }
+
+
+def test_a_removed_row_of_the_feed_withdraws_nothing(table, tmp_path):
+    move(table, "/lib/a", "/new/a", "1")
+    export(table.location, tmp_path / "changes.csv", since=1)
+    commit(table, tagged("/lib/a"))
+    corrected(table, "path,genre", "/lib/a,jazz")
+    assert correct(table.location, tmp_path / "changes.csv").changed == 0
+
+
+def test_an_export_that_cannot_show_its_edits_is_refused(table, tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "format-1.zip", released := tmp_path / "released")
+    with pytest.raises(InputError, match="lacks source, predicted_genre, genres"):
+        correct(released / "tags", released / "rows.jsonl")
+    with pytest.raises(InputError, match="lacks predicted_genre, genres"):
+        corrected(table, "path,genre,source", "/lib/a,rock,model")
+    export(table.location, tmp_path / "all.csv")
+    with pytest.raises(InputError, match="genre, not in album"):
+        correct(table.location, tmp_path / "all.csv", columns={"genre": "album"})
+    assert corrected(table, "path,genres,source", "/lib/a,jazz,editor", columns={"genre": "genres"}).changed == 1
 
 
 def test_a_correction_follows_a_track_that_a_run_moves_meanwhile(table, monkeypatch):
