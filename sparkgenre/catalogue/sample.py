@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 def sample_points(table: TagTable, embedder_id: str, paths: pa.ChunkedArray) -> Sample | None:
     """Those of `paths` that have a stored vector of this embedder, or None if none has."""
     store = VectorStore(table.location, embedder_id)
-    batches = [batch for batch in store.batches(table, ("path", "genre", "artist"), paths=paths) if len(batch.rows)]
+    batches = list(store.batches(table, ("path", "genre", "artist"), paths=paths))
     if not batches:
         return None
     rows = pa.concat_tables(batch.rows for batch in batches)

@@ -80,7 +80,9 @@ def write_all(table: str, tables: Iterable[pa.Table]) -> list[DataFile]:
 
 def _rows(fragment: ds.Fragment, columns: list[str] | None, where: pc.Expression | None) -> pa.Table:
     stored = fragment.physical_schema.names
-    if not set(stored) < set(TAG_SCHEMA.names) or (where is None and columns and set(columns) <= set(stored)):
+    is_earlier_format = set(stored) < set(TAG_SCHEMA.names)
+    needs_only_stored = where is None and columns and set(columns) <= set(stored)
+    if not is_earlier_format or needs_only_stored:
         return fragment.to_table(schema=TAG_SCHEMA, columns=columns, filter=where, use_threads=False)
     rows = migrations.upgrade(fragment.to_table(schema=TAG_SCHEMA, use_threads=False), stored)
     return (rows if where is None else rows.filter(where)).select(TAG_SCHEMA.names if columns is None else columns)

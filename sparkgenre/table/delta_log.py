@@ -4,7 +4,6 @@ import json
 import random
 import re
 import sys
-import tempfile
 import time
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
@@ -12,7 +11,6 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-import duckdb
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError
@@ -54,19 +52,9 @@ def table_errors(location: str) -> Iterator[None]:
     try:
         yield
     except LostFileError as error:
-        raise LostFileError(_with_way_out(location, error), error.file) from None
+        raise SparkgenreError(_with_way_out(location, error)) from None
     except (OSError, DeltaError, pa.ArrowInvalid) as error:
         raise SparkgenreError(f"Cannot use the tag table {location}: {locations.describe(error)}.") from None
-    except duckdb.IOException:
-        raise SparkgenreError(
-            f"No room to work on the tag table: the temporary folder {tempfile.gettempdir()} is full. "
-            "Point TMPDIR at a larger disk."
-        ) from None
-    except duckdb.OutOfMemoryException:  # also raised when there is nowhere to spill to
-        raise SparkgenreError(
-            f"Work on the tag table {location} outgrew its memory and the temporary folder {tempfile.gettempdir()}. "
-            "Point TMPDIR at a larger disk, or lower --chunk-size."
-        ) from None
 
 
 class DeltaLog:
@@ -294,7 +282,7 @@ def _refuse_orphaned_files(location: str) -> None:
 def _with_way_out(location: str, error: LostFileError) -> str:
     """The error's message, with the commands that make the table usable again."""
     log = DeltaLog(location)
-    if error.file not in log.files() or "--drop-damaged" in str(error):
+    if error.file not in log.files():
         return str(error)
 
     def needs_file(version: int) -> bool:

@@ -9,21 +9,21 @@ from sparkgenre.table.schema import JUDGED, VERDICT_SCHEMA, schema_of
 
 # Record what executors found (RESULT_SCHEMA). A result that equals its row changes nothing.
 # A fault keeps the row's tag, as does an unchanged file that has become unreadable (archived, say).
+# Only MOVE takes an id from a row, so that corrections go along. A run does that first, so a result that disagrees
+# with the table has been overtaken: it gets no id that another row has, and is ignored if its path has another id.
 RECORD = """
 WITH one_per_path AS (
     FROM given SELECT * REPLACE (nullif(track_id, '') AS track_id, coalesce(crashed, false) AS crashed)
     QUALIFY row_number() OVER (PARTITION BY path ORDER BY status = 'unavailable', track_id) = 1
-), one_per_id AS (
-    SELECT result.* REPLACE (if(
-        row_number() OVER (PARTITION BY result.track_id ORDER BY holder.path = result.path DESC, result.path) = 1,
-        result.track_id, NULL
-    ) AS track_id)
-    FROM one_per_path result LEFT JOIN earlier holder USING (track_id)
 ), result AS (
-    SELECT result.* REPLACE (coalesce(result.track_id, if(taker.path IS NULL, own.track_id, NULL)) AS track_id)
-    FROM one_per_id result
+    SELECT result.* REPLACE (coalesce(own.track_id, if(
+        holder.path IS NULL AND row_number() OVER (PARTITION BY result.track_id ORDER BY result.path) = 1,
+        result.track_id, NULL
+    )) AS track_id)
+    FROM one_per_path result
     LEFT JOIN earlier own ON own.path = result.path
-    LEFT JOIN one_per_id taker ON taker.track_id = own.track_id
+    LEFT JOIN earlier holder ON holder.track_id = result.track_id
+    WHERE (own.track_id <> result.track_id) IS NOT TRUE
 ), judged AS (
     SELECT result, old,
         coalesce(result.size, old.size) IS NOT DISTINCT FROM old.size

@@ -4,13 +4,32 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from sparkgenre.errors import SparkgenreError
+
 MEMORY_MB = 448  # a run holds two: one for its plan, one for its commits
 LOAD_BYTES = 16 << 20  # small tables are gathered up to this size, since each INSERT has a fixed cost
+
+
+@contextmanager
+def _room_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.IOException:
+        raise SparkgenreError(
+            f"No room to work on the tag table: the temporary folder {tempfile.gettempdir()} is full. "
+            "Point TMPDIR at a larger disk."
+        ) from None
+    except duckdb.OutOfMemoryException:  # also raised when there is nowhere to spill to
+        raise SparkgenreError(
+            f"Work on the tag table outgrew its memory and the temporary folder {tempfile.gettempdir()}. "
+            "Point TMPDIR at a larger disk, or lower --chunk-size."
+        ) from None
 
 
 class Scratch:
@@ -34,9 +53,11 @@ class Scratch:
     def close(self) -> None:
         self._finalizer()
 
+    @_room_errors()
     def run(self, sql: str, **parameters: Any) -> None:
         self._db.execute(sql, parameters)
 
+    @_room_errors()
     def rows(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self._db.execute(sql, parameters).fetchall()
 
@@ -45,7 +66,7 @@ class Scratch:
 
     def stream(self, sql: str, rows: int = 10_000, **parameters: Any) -> Iterator[pa.Table]:
         """The result in tables of `rows` rows. Other statements may run meanwhile."""
-        with self._db.cursor() as cursor:
+        with _room_errors(), self._db.cursor() as cursor:
             for batch in cursor.sql(sql, params=parameters).to_arrow_reader(rows):
                 yield pa.Table.from_batches([batch])
 
@@ -66,6 +87,7 @@ class Scratch:
         if gathered:
             self.transform(sql, pa.concat_tables(gathered))
 
+    @_room_errors()
     def transform(self, sql: str, table: pa.Table) -> pa.Table:
         """The result of a statement that reads `table` as `incoming`."""
         self._db.register("incoming", table.combine_chunks())

@@ -44,9 +44,8 @@ class Timelines:
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
-        db = sqlite3.connect(
-            "", check_same_thread=False
-        )  # no name: a file in TMPDIR that even a kill leaves no trace of
+        # With no name, the file is in TMPDIR and does not outlast even a kill.
+        db = sqlite3.connect("", check_same_thread=False)
         db.execute("CREATE TABLE timelines (handle TEXT PRIMARY KEY, segments TEXT)")
         weakref.finalize(self, db.close)
         return db

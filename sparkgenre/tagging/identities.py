@@ -104,7 +104,7 @@ UPDATE claims SET is_chained = true WHERE path IN (SELECT old_path FROM claims W
 CREATE TABLE vacated AS SELECT old_path AS path FROM claims WHERE vacates EXCEPT SELECT path FROM claims;
 DELETE FROM pairs WHERE path IN (FROM vacated) AND NOT listed;
 UPDATE pairs SET status = NULL WHERE path IN (FROM vacated);
-UPDATE pairs SET status = claims.status FROM claims
+UPDATE pairs SET status = claims.status, same_file = false FROM claims
     WHERE claims.path = pairs.path AND brings_row AND old_path IS NOT NULL;
 """
 

@@ -82,7 +82,7 @@ CREATE TABLE candidates AS
         reason = 'retag' AND $from_store AND same_embedder AND (has_vector OR status NOT IN {HEARD}) AS from_store,
         CASE
             WHEN reason = 'new' THEN 0
-            WHEN status IN ('unavailable', 'unreadable') THEN 3
+            WHEN status IN ('unavailable', 'unreadable') OR reason = 'retry' THEN 3
             WHEN reason IN ('retag', 'no_vector') THEN 2
             ELSE 1
         END AS turn
@@ -169,7 +169,6 @@ class Plan:
 
     def update_rows(self, run_id: str) -> None:
         """Commit what needs no audio: moves, ids and credits. Call this before committing any tag."""
-
         table = self._table
         if table is None:
             return
@@ -270,6 +269,7 @@ class Plan:
         self.unchanged = self.listed - needed
         self.deferred = needed - sum(tracks for tracks, _ in self.by_reason.values())
         self.older_model = older - db.value("SELECT count(*) FROM work WHERE older_model")
+        db.run("DROP TABLE candidates")
 
     def _scope(self) -> tuple[str, dict[str, str]]:
         """An SQL condition for the rows that the library speaks for, and its parameters."""

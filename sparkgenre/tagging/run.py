@@ -14,6 +14,7 @@ import pyarrow as pa
 from sparkgenre.errors import SparkgenreError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
+from sparkgenre.files.outputs import Given
 from sparkgenre.library.exclusions import EXCLUDED
 from sparkgenre.library.manifest import is_manifest, open_library
 from sparkgenre.library.tracks import Listed
@@ -29,7 +30,6 @@ from sparkgenre.tagging.summary import TagSummary
 if TYPE_CHECKING:
     from sparkgenre.tagging.model import Model
 
-Given = str | os.PathLike[str]
 _EXAMPLES = 20
 
 

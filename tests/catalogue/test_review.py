@@ -46,13 +46,12 @@ def test_one_artist_does_not_fill_the_review(table, tmp_path):
 def test_tracks_that_sound_alike_or_are_not_music_give_way(table, tmp_path):
     random = np.random.default_rng(0)
     songs = random.normal(0, 32, (12, 64))
-    vectors = {f"/copy/{number}": songs[0] + random.normal(0, 2, 64) for number in range(8)}
-    vectors |= {f"/song/{number}": song for number, song in enumerate(songs[2:])}
-    for path, vector in {**vectors, "/talk": songs[1]}.items():
-        result = doubted(path, 0.3 if path.startswith("/song") else 0)
-        fields = {name: result[name] for name in ("confidence", "top")}
-        contents = {path: "speech"} if path == "/talk" else None
-        commit_vectors(table, {path: vector.clip(-127, 127).astype(np.int8)}, contents=contents, **fields)
+    copies = {f"/copy/{number}": songs[0] + random.normal(0, 2, 64) for number in range(8)}
+    others = {f"/song/{number}": song for number, song in enumerate(songs[2:])}
+    for group, margin in ((copies, 0), (others, 0.3), ({"/talk": songs[1]}, 0)):
+        fields = {name: doubted("", margin)[name] for name in ("confidence", "top")}
+        vectors = {path: vector.clip(-127, 127) for path, vector in group.items()}
+        commit_vectors(table, vectors, contents={"/talk": "speech"}, **fields)
     assert sorted(path[:5] for path in reviewed(table, tmp_path / "review.csv", 6)) == ["/copy"] + ["/song"] * 5
 
 

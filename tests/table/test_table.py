@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from sparkgenre.errors import InputError
+from sparkgenre.errors import InputError, SparkgenreError
 from sparkgenre.files import locations
 from sparkgenre.table import data_files, delta_log, upkeep
 from sparkgenre.table.schema import FORMAT_VERSION, TAG_SCHEMA
@@ -86,7 +86,8 @@ def test_a_lost_file_is_named_with_ways_out_that_work(table, damage, way_out):
         commit(table, tagged(path))
     file = Path(table.location, table.log.files()[1].name)
     file.unlink() if damage == "deleted" else file.write_bytes(file.read_bytes()[:500])
-    with pytest.raises(data_files.LostFileError, match=f"{file} is .*--drop-damaged.*rollback {table.location} 1`"):
+    ways_out = f"{file} is [^`]*`[^`]*--drop-damaged`[^`]*`tag`[^`]*`sparkgenre rollback {table.location} 1`[^`]*$"
+    with pytest.raises(SparkgenreError, match=ways_out), delta_log.table_errors(table.location):  # said once if nested
         commit(TagTable.open(table.location), tagged("/b", genre="jazz"))
     if way_out == "rollback":
         upkeep.rollback(table.location, 1)
@@ -181,10 +182,12 @@ def test_repeats_within_a_chunk_give_one_row_for_each_path_and_id(table):
     }
 
 
-def test_a_result_takes_its_id_from_another_row_but_never_deletes_it(table):
-    commit(table, tagged("/a", "1"))
-    commit(TagTable.open(table.location), tagged("/b", "1"))
-    assert {path: row["track_id"] for path, row in rows(table).items()} == {"/a": None, "/b": "1"}
+def test_a_result_never_takes_an_id_from_a_row(table):
+    commit(table, tagged("/a", "1"), tagged("/c", "2"))
+    commit(table, tagged("/b", "1"), tagged("/c", "3", genre="jazz"), tagged("/d", "4"), tagged("/e", "4"))
+    found = rows(table)
+    assert [row["track_id"] for _, row in sorted(found.items())] == ["1", None, "2", "4", None]
+    assert found["/c"]["genre"] == "rock"
 
 
 def test_stamps_rise_even_if_the_clock_goes_back(table, monkeypatch):

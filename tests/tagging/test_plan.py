@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from sparkgenre.errors import InputError, SparkgenreError
+from sparkgenre.table import scratch
 from sparkgenre.table.tag_table import TagTable
 from sparkgenre.tagging.options import TagOptions
 from sparkgenre.tagging.plan import WORK_SCHEMA
@@ -33,28 +34,30 @@ def test_a_second_run_does_nothing(place):
 
 def test_work_has_reasons_and_an_order(table):
     commit(table, *map(tagged, ["/same", "/size", "/time", "/unseen"]), failed("/fault"))
-    commit(table, failed("/bad", status="unreadable"), failed("/back", status="missing"))
-    tracks = [*map(track, ["/same", "/fault", "/bad", "/back", "/z", "/y"]), track("/size", size=7)]
+    commit(
+        table, failed("/bad", status="unreadable"), failed("/back", status="missing"), tagged("/cut", status="partial")
+    )
+    tracks = [*map(track, ["/same", "/fault", "/bad", "/cut", "/back", "/z", "/y"]), track("/size", size=7)]
     tracks += [track("/time", modified_at=NOON + timedelta(seconds=1)), track("/unseen", size=None)]
     with plan(table, *tracks, retry_failed=True) as work:
-        assert (work.listed, work.unchanged, work.deferred) == (9, 1, 0)
+        assert (work.listed, work.unchanged, work.deferred) == (10, 1, 0)
         assert work.by_reason == {
             "new": (2, 200),
             "changed": (2, 107),
             "returned": (1, 100),
             "unverified": (1, 0),
             "unavailable": (1, 100),
-            "retry": (1, 100),
+            "retry": (2, 200),
         }
         chunks = list(work.chunks(3))
     assert [chunk["path"].to_pylist() for chunk in chunks] == [
         ["/y", "/z", "/back"],
         ["/size", "/time", "/unseen"],
-        ["/bad", "/fault"],
+        ["/bad", "/cut", "/fault"],
     ]
     assert chunks[0].schema == WORK_SCHEMA
     with plan(table, *tracks, limit=2) as work:
-        assert (work.by_reason, work.deferred, work.unchanged) == ({"new": (2, 200)}, 5, 2)
+        assert (work.by_reason, work.deferred, work.unchanged) == ({"new": (2, 200)}, 5, 3)
 
 
 def test_a_new_model_waits_for_retag_which_resumes(table):
@@ -135,6 +138,18 @@ def test_a_moved_track_is_still_decoded_after_a_kill(table):
     assert run(table, track("/b", "x")) == ["/b"]
 
 
+def test_an_id_that_returns_to_a_missing_rows_path_is_decoded_at_once(table):
+    commit(table, failed("/a", status="missing"), tagged("/b", "x", 7, "g7"))
+    assert run(table, track("/a", "x")) == ["/a"]
+    assert identities(table) == {"/a": ("x", "g100")}
+
+
+def test_a_listing_that_finds_no_room_says_what_to_do(monkeypatch):
+    monkeypatch.setattr(scratch, "MEMORY_MB", 1)
+    with pytest.raises(SparkgenreError, match="Point TMPDIR at a larger disk"):
+        plan(None, track("/" + "a" * 2_000_000))
+
+
 def files(folder, count):
     folder.mkdir()
     for number in range(count):
@@ -194,6 +209,15 @@ def test_overlapping_runs_move_a_row_only_once(table):
         run(TagTable.open(table.location), *swapped)
         slower.update_rows("slower")
     assert identities(table) == {"/a": ("y", "g2"), "/b": ("x", "g1")}
+
+
+def test_a_slow_run_does_not_part_a_moved_track_from_its_correction(table):
+    run(table, track("/a", "x"))
+    corrected(table, "track_id,genre", "x,Jazz")
+    run(table, track("/b", "x"))
+    commit(table, tagged("/a", "x", 7), run_id="slow")
+    run(table, track("/c", "x"))
+    assert identities(table)["/c"] == ("x", "Jazz")
 
 
 @pytest.mark.parametrize("root", ["/new", None])
