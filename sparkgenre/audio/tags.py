@@ -24,7 +24,7 @@ _MAX_VALUES, _MAX_CHARACTERS = 50, 1000
 _ID3V1_BYTES, _APE_FOOTER_BYTES = 128, 32
 # FFmpeg reads an ID3 genre such as "80s" as number 80, Folk, so its genre is not used where ID3 is the rule.
 _ID3_FORMATS = ("mp3", "aiff", "dsf", "iff", "oma")
-_GARBLED = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffd\udc80-\udcff]")  # the last are bytes that were not UTF-8
+_GARBLED = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\ufffd]")
 _GENRE_NUMBER = re.compile(r"\((?:([0-9]{1,3})|RX|CR)\)|([0-9]{1,3})$")
 
 
@@ -124,7 +124,12 @@ def _ape_fields(source: Source) -> Fields:
 
 def _ffmpeg_fields(container: InputContainer, stream: av.AudioStream) -> Fields:
     pairs = [*stream.metadata.items(), *container.metadata.items()]
-    return {key.lower(): [value] for key, value in pairs if value.strip()}
+    return {key.lower(): [_repair(value)] for key, value in pairs if value.strip()}
+
+
+def _repair(text: str) -> str:
+    """Bytes that were not UTF-8 arrive escaped; old taggers wrote Windows' Latin-1."""
+    return re.sub("[\udc80-\udcff]", lambda byte: bytes([ord(byte[0]) & 0xFF]).decode("cp1252", "replace"), text)
 
 
 def _without_numbers(value: str) -> list[str]:

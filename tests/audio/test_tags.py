@@ -43,10 +43,10 @@ def test_repeated_vorbis_comments_in_any_case_are_several_genres(encode):
     assert read(content.replace(b"xxxxx=", b"Genre=")) == (("Folk, World, & Country", "Pop"), "Various", None)
 
 
-def test_a_tag_of_unknown_encoding_is_left_out(encode):
-    content = encode(".wav", tags={"artist": "Caf?", "genre": "Vari?t?", "album": "Live"})
+def test_latin_1_tags_become_text(encode):
+    content = encode(".wav", tags={"artist": "Caf?", "genre": "Vari?t?"})
     content = content.replace(b"Caf?", b"Caf\xe9").replace(b"Vari?t?", b"Vari\xe9t\xe9")
-    assert read(content) == ((), None, "Live")
+    assert read(content) == (("Variété",), "Café", None)
 
 
 @pytest.mark.parametrize("version", [2, 3, 4])
