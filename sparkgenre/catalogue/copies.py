@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy.cluster.hierarchy import DisjointSet
 
 from sparkgenre.catalogue.matching import Match, confirm
-from sparkgenre.catalogue.search import Cells, CopyBar
+from sparkgenre.catalogue.search import BRIEF_QUERIES, Cells, CopyBar
 from sparkgenre.catalogue.shared_cells import shared_cells
 from sparkgenre.execution.cluster import Cluster
 
@@ -34,10 +34,11 @@ def find_copies(
     tried: set[tuple[int, int]] = set()
     matches: list[Match] = []
     unread: dict[int, str] = {}
-    with shared_cells(cluster, work, blocks) as (cells, shared):
+    searcher = cluster.for_work(is_brief=len(queries) <= BRIEF_QUERIES)
+    with shared_cells(searcher, work, blocks) as (cells, shared):
         searches = [(batch, _PROPOSALS) for batch in cells.batches(queries, _QUERIES_PER_BATCH)]
         while searches:
-            proposed = cluster.map(
+            proposed = searcher.map(
                 "search", lambda search: propose(shared.value, *search), searches, tracks=lambda each: len(each[0])
             )
             pairs = _undecided(np.concatenate(proposed), joined, tried)

@@ -19,6 +19,7 @@ from sparkgenre.files.read_ahead import open_each
 
 _MIN_SIMILARITY = 0.6
 _COMPARED_S = 600  # of a longer track, only the start is decoded
+_BRIEF_TRACKS = 20
 _TRACKS_PER_BATCH = 16
 _MAX_TRACKS_PER_BATCH = 200
 
@@ -60,6 +61,7 @@ def confirm(cluster: Cluster, paths: pa.ChunkedArray, pairs: np.ndarray) -> tupl
     rows = np.unique(pairs)
     path_of = dict(zip(rows.tolist(), paths.take(rows).to_pylist(), strict=True))
     batches = [_Batch(some, {row: path_of[row] for pair in some for row in pair}) for some in _batched(pairs)]
+    cluster = cluster.for_work(is_brief=len(rows) <= _BRIEF_TRACKS)
     results = cluster.map("confirm", _confirm_batch, batches, tracks=lambda batch: len(batch.paths))
     unread = {row: reason for _, reasons in results for row, reason in reasons.items()}
     return [match for matches, _ in results for match in matches], unread

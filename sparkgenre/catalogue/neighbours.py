@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkgenre.catalogue.index import Index, open_indexes
-from sparkgenre.catalogue.search import Found, nearest
+from sparkgenre.catalogue.search import BRIEF_QUERIES, Found, nearest
 from sparkgenre.catalogue.shared_cells import shared_cells, work_beside
 from sparkgenre.catalogue.similar import check_top
 from sparkgenre.execution.cluster import Cluster, Progress, no_progress
@@ -57,6 +57,7 @@ def neighbours(
 
 def _search(cluster: Cluster, work: str, index: Index, top: int, copies: bool) -> Iterator[pa.Table]:
     names = index.rows.select(["path", "track_id"]).combine_chunks()
+    cluster = cluster.for_work(is_brief=len(names) * max(top, 10) <= 10 * BRIEF_QUERIES)
     with shared_cells(cluster, work, index.blocks) as (cells, shared):
 
         def search(rows: np.ndarray) -> Found:

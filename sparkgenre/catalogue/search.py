@@ -9,6 +9,7 @@ import numpy as np
 
 from sparkgenre.catalogue.projection import DIMENSIONS
 
+BRIEF_QUERIES = 20_000  # answered in a few seconds, however many points there are
 _POINTS_PER_CELL = 500
 _CELLS_PROBED = 32
 _TRAINING_POINTS_PER_CELL = 40

@@ -7,15 +7,16 @@ literally and needs no extra jars.
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from sparkgenre.execution.session import callers_session, new_session, submitted
+from sparkgenre.execution.driver_stage import DriverStage
+from sparkgenre.execution.session import callers_session, new_session, submitted, would_start_locally
 from sparkgenre.execution.worker import Shared, pickled
 from sparkgenre.files import locations
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
     from sparkgenre.execution.controls import Classic, Connect
     from sparkgenre.execution.stage import Stage
@@ -57,6 +58,14 @@ class Cluster:
             self._session, self._owns_session = new_session(), True
         return self._session
 
+    def on_driver(self) -> "Cluster":
+        """The same calls, carried out in this process."""
+        return _Driver(progress=self._progress)
+
+    def for_work(self, *, is_brief: bool) -> "Cluster":
+        """This cluster, or the driver if the work takes less than the ten seconds that starting a local Spark would."""
+        return self.on_driver() if is_brief and self._is_unstarted_local else self
+
     @property
     def slots(self) -> int:
         """How many tasks can run at once, as far as Spark knows now."""
@@ -68,13 +77,13 @@ class Cluster:
 
     def sees(self, location: str) -> bool:
         """Whether every executor finds the file or folder at `location`."""
-        if self._controls.on_this_machine:
+        if self._on_this_machine:
             return locations.exists(location)
         return all(self.map("check", locations.exists, [location] * 2 * self.slots))
 
     def shares(self, folder: str) -> bool:
         """Whether executors find what this process writes in `folder`."""
-        if self._controls.on_this_machine:
+        if self._on_this_machine:
             return True
         probe = locations.join(folder, f".probe-{uuid.uuid4().hex}")
         locations.write_bytes(probe, b"")
@@ -85,15 +94,10 @@ class Cluster:
                 locations.remove(probe)
 
     @contextmanager
-    def stage(self, name: str, tracks: int) -> Iterator["Stage"]:
+    def stage(self, name: str, tracks: int) -> Iterator["Stage | DriverStage"]:
         """Jobs under one progress count. Those still running when the block ends are cancelled."""
-        from sparkgenre.execution.stage import Stage
-
-        session = self.start()
-        with (
-            (self._progress if tracks else no_progress)(name, tracks) as show,
-            closing(Stage(name, session, self._controls, show)) as stage,
-        ):
+        new_stage = self._stages(name)
+        with (self._progress if tracks else no_progress)(name, tracks) as show, closing(new_stage(show)) as stage:
             yield stage
 
     def map(
@@ -125,8 +129,34 @@ class Cluster:
         """The builtin `map`, on executors."""
         return iter(self.map("list", function, list(items)))
 
+    def for_every_slot(self, frame: "DataFrame", key: str) -> "DataFrame":
+        """`frame`, shuffled by its column `key` if it has too few partitions. A small file or a JDBC query has one."""
+        is_narrow = self._controls.leaves_slots_idle(frame)
+        return frame.repartition(_TASKS_PER_SLOT * self.slots, key) if is_narrow else frame
+
+    def _stages(self, name: str) -> Callable[[Callable[[int], None]], "Stage | DriverStage"]:
+        from sparkgenre.execution.stage import Stage
+
+        return partial(Stage, name, self.start(), self._controls)
+
+    @property
+    def _is_unstarted_local(self) -> bool:
+        return self._session is None and would_start_locally()
+
+    @property
+    def _on_this_machine(self) -> bool:
+        return self._is_unstarted_local or self._controls.on_this_machine
+
     @cached_property
     def _controls(self) -> "Classic | Connect":
         from sparkgenre.execution.controls import controls_of
 
         return controls_of(self.start())
+
+
+class _Driver(Cluster):
+    slots = 1
+    _on_this_machine = True
+
+    def _stages(self, name: str) -> type[DriverStage]:
+        return DriverStage

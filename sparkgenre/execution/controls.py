@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pyspark
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 R = TypeVar("R")
@@ -33,6 +33,9 @@ class Classic:
     @property
     def slots(self) -> int:
         return self._context.defaultParallelism
+
+    def leaves_slots_idle(self, frame: DataFrame) -> bool:
+        return not frame.isStreaming and frame.rdd.getNumPartitions() < self.slots
 
     def in_callers_group(self, function: Callable[[], R]) -> Callable[[], R]:
         """`function` for another thread, whose jobs then have this thread's group, tags and pool."""
@@ -77,6 +80,9 @@ class Connect:
             self._slots = self._session.range(_MOST_SLOTS).select(sql.spark_partition_id()).tail(1)[0][0] + 1
             self._recount_at = time.monotonic() + _RECOUNT_S
         return self._slots
+
+    def leaves_slots_idle(self, frame: DataFrame) -> bool:
+        return False  # a client cannot count partitions without running the whole query
 
     def in_callers_group(self, function: Callable[[], R]) -> Callable[[], R]:
         tags = set(self._session.getTags())

@@ -34,6 +34,11 @@ def callers_session() -> "SparkSession | None":
         return None
 
 
+def would_start_locally() -> bool:
+    """Whether nobody has chosen a Spark, so that `new_session` would start one on this machine."""
+    return not (submitted() or os.environ.get("SPARK_REMOTE") or callers_session())
+
+
 def new_session() -> "SparkSession":
     """A session on the Connect server that SPARK_REMOTE names, on spark-submit's cluster, or else on this machine."""
     from pyspark.sql import SparkSession

@@ -33,7 +33,7 @@ def row_blocks(lines: Iterator[str], header: Header, source: str) -> Iterator[Ro
     # The csv module, unlike Arrow's reader, takes ragged rows and notices a quote that is never closed.
     lines, again = tee(lines)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    width, first, longest = len(header.cells), header.row + 1, 0
+    width, first = len(header.cells), header.row + 1
     while True:
         rows: Rows = []
         lines_before = reader.line_num
@@ -53,12 +53,12 @@ def row_blocks(lines: Iterator[str], header: Header, source: str) -> Iterator[Ro
                     raise InputError(
                         f"{source}, row {number}: a quotation mark opens a cell that swallows later rows. {_QUOTING}"
                     )
-        # Some programs end every row but the header with a delimiter.
-        longest = longest or max(width, min((len(row) for row in rows if _is_record(row)), default=0))
         is_ragged = False
         if set(map(len, rows)) != {width}:
-            _refuse_long_rows(rows, longest, header, source, first)
-            is_ragged = any(len(row) < width and _is_record(row) for row in rows)
+            _refuse_long_rows(rows, header, source, first)
+            # Some programs end every row but the header with a delimiter.
+            lengths = {len(row) for row in rows if _is_record(row)}
+            is_ragged = len(lengths) > 1 or min(lengths, default=width) < width
             for row in rows:
                 row[width:] = [""] * (width - len(row))
         places = _split_places(rows, header, is_ragged=is_ragged)
@@ -76,21 +76,20 @@ def _is_record(row: list[str]) -> bool:
     return len(row) > 1 and any(map(str.strip, row))
 
 
-def _refuse_long_rows(rows: Rows, longest: int, header: Header, source: str, first: int) -> None:
-    """An extra cell counts even if it is blank, as an unquoted delimiter may have pushed it there."""
+def _refuse_long_rows(rows: Rows, header: Header, source: str, first: int) -> None:
     width = len(header.cells)
     for number, row in enumerate(rows, first):
-        if len(row) > width and any(map(str.strip, row if len(row) > longest else row[width:])):
+        if len(row) > width and any(map(str.strip, row[width:])):
             raise InputError(
                 f"{source}, row {number} has {len(row)} cells, but the header has {width}. "
-                f"Put quotes around any cell that holds {header.delimiter!r}, and remove extra ones from the row's end."
+                f"Put quotes around any cell that holds {header.delimiter!r}."
             )
 
 
 def _split_places(rows: Rows, header: Header, *, is_ragged: bool) -> dict[int, range]:
     """By row, the cells that may be the second half of the one before, as `Dance` is of an unquoted `Pop, Dance`.
 
-    Among rows that leave out their last cells, any may. Elsewhere, only a genre that comes right after `genre`.
+    Among rows of different lengths, any may. Elsewhere, only a genre that comes right after `genre`.
     """
     width = len(header.cells)
     if header.delimiter == "\t":

@@ -27,7 +27,7 @@ def tag(
 ) -> DataFrame:
     """`tracks` with all its rows and columns, and the tag columns added under `prefix`.
 
-    Lazy like any DataFrame, and as parallel as `tracks` has partitions. A bad file is a row with a status and a reason.
+    Nothing is decoded until an action asks. A bad file is a row with a status and a reason.
     """
     loaded = model if isinstance(model, Model) else Model.load(model)
     names = [*_TAG_COLUMNS, *(["timeline"] if timeline else [])]
@@ -46,7 +46,7 @@ def tag(
             columns = [*batch.columns, *tags]
             yield pa.RecordBatch.from_arrays(columns, [*batch.schema.names, *added.names])
 
-    plain = plainly_named(tracks)
+    plain = Cluster(tracks.sparkSession).for_every_slot(plainly_named(tracks), f"_{path_index}")
     tagged = plain.mapInArrow(add_tags, StructType([*plain.schema, *from_arrow_schema(added)]))
     return tagged.toDF(*tracks.columns, *added.names)
 

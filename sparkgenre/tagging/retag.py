@@ -6,7 +6,6 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkgenre.compute.threads import limited_threads
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.library.batches import gathered
 from sparkgenre.table import rules, vector_parts
@@ -37,11 +36,9 @@ def retag_chunks(
     """)
     count = db.value("SELECT count(*) FROM wanted")
     waves = gathered(store.located_pieces(db, "wanted", _ID_SCHEMA), _WAVE_VECTORS, len)
-    if count > ON_DRIVER_TRACKS and cluster.shares(store.table):
-        classified = _on_executors(cluster, model, waves, count)
-    else:
-        classified = (_on_driver(model, wave) for wave in waves)
-    with closing(classified):
+    if count <= ON_DRIVER_TRACKS or not cluster.shares(store.table):
+        cluster = cluster.on_driver()
+    with closing(_classified(cluster, model, waves, count)) as classified:
         for verdicts in classified:
             db.load("verdicts", _VERDICTS_SCHEMA, verdicts)
             db.run("INSERT INTO judged SELECT vector_id FROM verdicts")
@@ -71,12 +68,7 @@ def verdicts_of(model: Model, piece: Piece) -> pa.Table:
     )
 
 
-def _on_driver(model: Model, wave: list[Piece]) -> list[pa.Table]:
-    with limited_threads(1):
-        return [verdicts_of(model, piece) for piece in wave]
-
-
-def _on_executors(
+def _classified(
     cluster: Cluster, model: Model, waves: Iterable[list[Piece]], count: int
 ) -> Generator[list[pa.Table], None, None]:
     with cluster.shared(model) as shared, cluster.stage("retag", count) as stage:

@@ -123,7 +123,7 @@ def _carry_out(
     marking: bool,
 ) -> None:
     def try_sample() -> list[str | None]:
-        return cluster.map("check", failure_to_open, plan.sample(SAMPLE_TRACKS))
+        return cluster.for_work(is_brief=True).map("check", failure_to_open, plan.sample(SAMPLE_TRACKS))
 
     outage = Outage(try_sample, max_unavailable=options.max_unavailable)
     try:

@@ -1,7 +1,6 @@
 """What a run does for the vector store, besides writing it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
 from sparkgenre.execution.cluster import Cluster
@@ -35,4 +34,4 @@ def _for_each(
 ) -> None:
     """Call `function` on each item: on executors, if there is much to read and they can see the store."""
     is_spread = sum(part.size for part in reads) > _BYTES_ON_DRIVER and cluster.shares(store.table)
-    list((partial(cluster.map, "vectors") if is_spread else map)(function, items))
+    (cluster if is_spread else cluster.on_driver()).map("vectors", function, items)

@@ -27,6 +27,7 @@ _TRACKS_PER_SLOT = 500  # in one commit, unless a chunk size is given
 _MAX_CHUNK = 20_000
 _TIMELINE_CHUNK_BYTES = 16 << 30  # of audio; its timelines come to about a thousandth of that
 _TRIAL_TRACKS = 50
+_BRIEF_TRACKS = 80
 
 
 class Tagger:
@@ -54,8 +55,11 @@ class Tagger:
 
     def _decode(self, plan: Plan, outage: Outage) -> None:
         started_s, version_before, delivery = time.time(), self._table.version, Delivery()
-        chunks, timeline = _trial_first(self._chunks(plan)), self._options.timeline
-        tagged = tag_chunks(self._cluster, self._model, self._store, chunks, tracks=plan.to_decode, timeline=timeline)
+        timeline = self._options.timeline
+        hears_spots = self._model.recipe.listen_seconds > 0 and not timeline
+        cluster = self._cluster.for_work(is_brief=hears_spots and plan.to_decode <= _BRIEF_TRACKS)
+        chunks = _trial_first(self._chunks(plan, cluster))
+        tagged = tag_chunks(cluster, self._model, self._store, chunks, tracks=plan.to_decode, timeline=timeline)
         with closing(tagged):
             for results in tagged:
                 self._table.commit(results, **self._ids)
@@ -69,11 +73,11 @@ class Tagger:
         except SparkgenreError as error:  # as for a role that may write but not delete
             self._summary.warnings.append(f"The vector store's small parts were left for `compact`. {error}")
 
-    def _chunks(self, plan: Plan) -> Iterator[pa.Table]:
+    def _chunks(self, plan: Plan, cluster: Cluster) -> Iterator[pa.Table]:
         """By default a chunk grows with the executors, which may still be arriving."""
         size = self._options.chunk_size
         pieces = plan.chunks(size or _TRACKS_PER_SLOT)
-        while taken := list(islice(pieces, 1 if size else min(self._cluster.slots, _MAX_CHUNK // _TRACKS_PER_SLOT))):
+        while taken := list(islice(pieces, 1 if size else min(cluster.slots, _MAX_CHUNK // _TRACKS_PER_SLOT))):
             chunk = pa.concat_tables(taken)
             yield from cut_by_bytes(chunk, _TIMELINE_CHUNK_BYTES) if self._options.timeline else [chunk]
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from sparkgenre.audio.results import Outcome
 from sparkgenre.execution.cluster import Cluster
+from sparkgenre.execution.driver_stage import DriverStage
 from sparkgenre.files.read_ahead import open_each
 from sparkgenre.files.tracks import TrackFile
 from sparkgenre.table.schema import RESULT_SCHEMA
@@ -58,7 +59,7 @@ def tag_chunks(
             yield pa.concat_tables(tagged.results for tagged in done)
 
 
-def one_ahead(stage: "Stage", jobs: Iterator[Future[list[Result]]]) -> Iterator[list[Result]]:
+def one_ahead(stage: "Stage | DriverStage", jobs: Iterator[Future[list[Result]]]) -> Iterator[list[Result]]:
     """The results of `jobs`, which start as they are taken. Two are kept running while the caller uses a result."""
     running = deque(islice(jobs, 2))
     while running:

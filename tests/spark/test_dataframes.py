@@ -2,6 +2,7 @@ import json
 
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.sql.functions import spark_partition_id
 
 import sparkgenre
 from sparkgenre.files.read_ahead import open_each
@@ -34,6 +35,14 @@ def test_tag_keeps_the_callers_rows_and_columns(spark, model, unseen):
     assert [tuple(row)[:3] for row in tagged] == given
     assert [row.new_status for row in tagged] == ["ok", "unavailable", "unreadable"]
     assert tagged[0].new_genre == tagged[0].new_top[0].genre == tagged[0].new_timeline[0].genre == "piano"
+
+
+def test_a_dataframe_of_one_partition_is_tagged_on_every_core(spark, model):
+    paths = [(f"/absent/{number}.mp3",) for number in range(40)]
+    tagged = sparkgenre.tag(spark.createDataFrame(paths, ["path"]).coalesce(1), model)
+    rows = tagged.select("path", spark_partition_id()).collect()
+    assert sorted(row[:1] for row in rows) == sorted(paths)
+    assert len({row[1] for row in rows}) >= spark.sparkContext.defaultParallelism > 1
 
 
 def test_a_model_is_trained_from_a_dataframe(spark, library, unseen, tmp_path):
