@@ -70,7 +70,9 @@ def write_audio_inputs(music: Path, work: Path, clips: int) -> None:
     """Training reads MUSIC's own files, and tagging reads MP3s at 256 kb/s."""
     labelled = harness.sources(music)[:clips]
     _write_labels("labels.csv", labelled, [path.parent.name for path in labelled])
-    library = harness.linked_library(harness.catalogue_files(music, work, "mp3", count=60), Path.cwd() / "library", clips)
+    library = harness.linked_library(
+        harness.catalogue_files(music, work, "mp3", count=60), Path.cwd() / "library", clips
+    )
     paths = sorted(library.glob("*/*"))
     _write_labels("tagged.csv", paths, [path.parent.name for path in labelled])
     pyarrow.csv.write_csv(pa.table({"path": list(map(str, paths))}), "paths.csv")

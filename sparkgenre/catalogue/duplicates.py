@@ -1,6 +1,5 @@
 """The copies of each recording in a tag table."""
 
-import os
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from sparkgenre.catalogue.copies import Copies, find_copies
 from sparkgenre.catalogue.index import PRESENT, Index, open_indexes
 from sparkgenre.catalogue.shared_cells import work_beside
 from sparkgenre.execution.cluster import Cluster, Progress, no_progress
+from sparkgenre.files.spelling import Location
 from sparkgenre.table import data_files
 from sparkgenre.table.delta_log import table_errors
 from sparkgenre.table.row_files import rows_file, write_rows
@@ -50,11 +50,11 @@ class DuplicateSummary:
 
 
 def duplicates(
-    table: str | os.PathLike[str],
-    file: str | os.PathLike[str],
+    table: Location,
+    file: Location,
     *,
     since: int | None = None,
-    work: str | os.PathLike[str] | None = None,
+    work: Location | None = None,
     spark: "SparkSession | None" = None,
     progress: Progress = no_progress,
 ) -> DuplicateSummary:

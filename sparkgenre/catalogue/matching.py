@@ -1,6 +1,5 @@
 """Whether pairs of tracks are one recording, decided from their audio on executors."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -16,6 +15,7 @@ from sparkgenre.execution.cluster import Cluster
 from sparkgenre.features.fingerprints import align, fingerprint
 from sparkgenre.files import locations
 from sparkgenre.files.read_ahead import open_each
+from sparkgenre.files.tracks import file_digest
 
 _MIN_SIMILARITY = 0.6
 _COMPARED_S = 600  # of a longer track, only the start is decoded
@@ -48,7 +48,7 @@ class _Batch(NamedTuple):
 
 
 class _Audio(NamedTuple):
-    digest: bytes
+    digest: str
     start_s: float
     fingerprint: np.ndarray
 
@@ -116,8 +116,7 @@ def _compare(one: _Audio, other: _Audio) -> tuple[float, float, bool]:
 
 def _listen(file: BinaryIO) -> _Audio | Outcome:
     try:
-        digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
-        file.seek(0)
+        digest = file_digest(file)
     except OSError as error:
         return Outcome("unavailable", locations.describe(error))
     decoding, blocks = isolation.decode(file), []

@@ -1,6 +1,5 @@
 """Every track's nearest tracks, found on executors."""
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from sparkgenre.catalogue.search import BRIEF_QUERIES, Found, nearest
 from sparkgenre.catalogue.shared_cells import shared_cells, work_beside
 from sparkgenre.catalogue.similar import check_top
 from sparkgenre.execution.cluster import Cluster, Progress, no_progress
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.row_files import rows_file, write_rows
 from sparkgenre.table.tag_table import TagTable
 
@@ -33,12 +33,12 @@ _BATCHES_AT_ONCE = 256  # the driver holds their results
 
 
 def neighbours(
-    table: str | os.PathLike[str],
-    file: str | os.PathLike[str],
+    table: Location,
+    file: Location,
     *,
     top: int = 10,
     copies: bool = False,
-    work: str | os.PathLike[str] | None = None,
+    work: Location | None = None,
     spark: "SparkSession | None" = None,
     progress: Progress = no_progress,
 ) -> int:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sparkgenre.catalogue.sample import sample_points
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.library.columns import MissingColumnError
 from sparkgenre.library.corrections import read_corrections
 from sparkgenre.library.names import artist_key
@@ -47,7 +47,7 @@ SELECT * EXCLUDE (worth), (
 """
 
 
-def review(table_location: Given, destination: Given, *, count: int = 100) -> int:
+def review(table_location: Location, destination: Location, *, count: int = 100) -> int:
     """Write up to `count` tracks, best first, with an empty `genre` to fill in and give to `correct`. Counts them."""
     if not 1 <= count <= MAX_COUNT:
         raise InputError(f"A review holds from 1 to {MAX_COUNT:,} tracks, not {count:,}.")

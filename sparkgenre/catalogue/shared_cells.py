@@ -1,6 +1,5 @@
 """Getting a search index to executors. A large one goes through a file, as Spark limits what a task may carry."""
 
-import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,11 +14,12 @@ from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
 from sparkgenre.files.outputs import output_folder
+from sparkgenre.files.spelling import Location
 
 _MAX_CARRIED_BYTES = 16 << 20
 
 
-def work_beside(destination: str, work: str | os.PathLike[str] | None) -> str:
+def work_beside(destination: str, work: Location | None) -> str:
     """The folder for that file: the user's, or else the one that the results go to."""
     return output_folder(work) if work else locations.parent(destination)
 

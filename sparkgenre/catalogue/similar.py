@@ -15,13 +15,13 @@ from sparkgenre.catalogue.index import ADD_VECTORS, Index, open_index, require_e
 from sparkgenre.catalogue.search import Scan, nearest
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.tag_table import TagTable
 from sparkgenre.table.vector_store import VectorStore
 
 if TYPE_CHECKING:
     from sparkgenre.tagging.model import Model
 
-Location = str | os.PathLike[str]
 MAX_TOP = 1000
 _DESCRIPTION = ("path", "track_id", "genre", "artist")
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.delta_log import table_errors
 from sparkgenre.table.schema import schema_of
 from sparkgenre.table.scratch import Scratch
@@ -45,7 +45,7 @@ class Status:
     versions: list[dict[str, Any]]  # version, time, action, run_id, rows; the newest
 
 
-def status(table: TagTable | Given, *, max_rows: int = 20, max_versions: int = 10) -> Status:
+def status(table: TagTable | Location, *, max_rows: int = 20, max_versions: int = 10) -> Status:
     table = table if isinstance(table, TagTable) else TagTable.open(table)
     with table_errors(table.location), closing(Scratch()) as db:
         db.load("tags", schema_of(*_COLUMNS), map(_with_paths_of_failures, table.scan(_COLUMNS)))

@@ -14,7 +14,8 @@ from sparkgenre.catalogue.pages import page_environment
 from sparkgenre.catalogue.sample import sample_points
 from sparkgenre.catalogue.status import Status, recent_versions, status
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given, output_folder
+from sparkgenre.files.outputs import output_folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.delta_log import table_errors
 from sparkgenre.table.schema import schema_of
 from sparkgenre.table.scratch import Scratch
@@ -35,7 +36,7 @@ class Dot(NamedTuple):
     genre: str | None
 
 
-def write_status_page(table_location: Given, folder: Given) -> tuple[Status, str]:
+def write_status_page(table_location: Location, folder: Location) -> tuple[Status, str]:
     """Write the page into `folder`. Gives the figures on it, and its location."""
     table = TagTable.open(table_location)
     page = locations.join(output_folder(folder, files=[PAGE_NAME]), PAGE_NAME)

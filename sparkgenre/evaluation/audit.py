@@ -13,8 +13,8 @@ from sparkgenre.evaluation.folds import extract_for_folds, predict_folds
 from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Fold, Split, make_folds
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.model.recipe import ClassifierSettings
 from sparkgenre.table.row_files import write_rows
 from sparkgenre.training.labelling import LabelSource
@@ -49,12 +49,12 @@ class Audit(NamedTuple):
 def audit(
     cluster: Cluster,
     source: LabelSource,
-    report: Folder,
+    report: Location,
     choice: RecipeChoice,
     *,
     split: Split | None = None,
     folds: int = DEFAULT_FOLDS,
-    work: Folder | None = None,
+    work: Location | None = None,
     announce: Announce = lambda line: None,
 ) -> Audit:
     """Score each labelled track by a model that heard neither it nor a copy of it, and write both files."""

@@ -12,8 +12,8 @@ from sparkgenre.evaluation.plots import plot
 from sparkgenre.evaluation.splits import Split, as_labels, choose_split
 from sparkgenre.evaluation.stopwatch import TimedCluster
 from sparkgenre.files import locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder, write_json, write_parquet
+from sparkgenre.files.spelling import Location
 from sparkgenre.training.labelling import LabelSource
 from sparkgenre.training.summary import LabelSummary
 from sparkgenre.training.train import Announce, reporting
@@ -29,10 +29,10 @@ SPLIT_NOTES = {
 def compare(
     cluster: TimedCluster,
     source: LabelSource,
-    report: Folder,
+    report: Location,
     grid: Grid,
     *,
-    work: Folder | None = None,
+    work: Location | None = None,
     announce: Announce = lambda line: None,
     show: Callable[[TableResult], None] = lambda table: None,
 ) -> Split:

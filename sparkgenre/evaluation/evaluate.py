@@ -17,8 +17,8 @@ from sparkgenre.evaluation.report import REPORT_FILES, write_report
 from sparkgenre.evaluation.splits import DEFAULT_FOLDS, Split, make_folds, representative
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.library.genres import GenreMap, genre_key
 from sparkgenre.library.labels import respell
 from sparkgenre.tagging.model import Model
@@ -35,12 +35,12 @@ _TRAINED_ON = "the model was trained on it"
 def evaluate_recipe(
     cluster: Cluster,
     source: LabelSource,
-    report: Folder,
+    report: Location,
     choice: RecipeChoice,
     *,
     split: Split | None = None,
     folds: int = DEFAULT_FOLDS,
-    work: Folder | None = None,
+    work: Location | None = None,
     announce: Announce = lambda line: None,
 ) -> dict[str, Any]:
     """Extract once, train from nothing inside every fold, write the report, and return its metrics."""
@@ -58,12 +58,12 @@ def evaluate_recipe(
 def evaluate_model(
     cluster: Cluster,
     source: LabelSource,
-    report: Folder,
-    model: Folder,
+    report: Location,
+    model: Location,
     *,
-    against: Folder | None = None,
-    table: Folder | None = None,
-    work: Folder | None = None,
+    against: Location | None = None,
+    table: Location | None = None,
+    work: Location | None = None,
     announce: Announce = lambda line: None,
 ) -> dict[str, Any]:
     """Score `model`, and `against` on the same tracks. `table` supplies the vectors that it has."""

@@ -14,13 +14,12 @@ import pyarrow.parquet as pq
 from sparkgenre.audio.formats import AUDIO_SUFFIXES
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
-
-Given = str | os.PathLike[str]
+from sparkgenre.files.spelling import Location
 
 _SHEET = re.compile(r".*\.(csv|tsv|parquet|pq)(\.\w+)?", re.IGNORECASE)
 
 
-def output_file(text: Given, *, inputs: Iterable[Given | None] = ()) -> str:
+def output_file(text: Location, *, inputs: Iterable[Location | None] = ()) -> str:
     """The location of a file that can be written and harms nothing, found out before any long work.
 
     `inputs` are the files and folders that the command reads. The file may not be one of them under any spelling or
@@ -32,7 +31,7 @@ def output_file(text: Given, *, inputs: Iterable[Given | None] = ()) -> str:
     return location
 
 
-def output_folder(text: Given, *, files: Iterable[str] = (), inputs: Iterable[Given | None] = ()) -> str:
+def output_folder(text: Location, *, files: Iterable[str] = (), inputs: Iterable[Location | None] = ()) -> str:
     """The location of a folder that can be written and is in no table, found out before any long work.
 
     `files` are the names that will be written in it. Each must pass as an `output_file` does.
@@ -61,7 +60,7 @@ def open_parquet(location: str) -> pq.ParquetFile:
     return pq.ParquetFile(path, filesystem=filesystem)
 
 
-def _require_harmless(location: str, inputs: Iterable[Given | None]) -> None:
+def _require_harmless(location: str, inputs: Iterable[Location | None]) -> None:
     if locations.is_folder(location):
         raise InputError(f"{location} is a folder, where a file is needed")
     sources = [locations.canonical(each) for each in inputs if each]

@@ -23,8 +23,10 @@ _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3"}
 _STORE_WITH_ONE_SLASH = re.compile(r"(s3[an]?|gc?s|abfss?|wasbs?|hdfs|viewfs|dbfs):/")
 _ANY_SCHEME_WITH_ONE_SLASH = re.compile(r"([a-z][a-z0-9+.-]+):/")
 
+Location = str | os.PathLike[str]  # as a caller gives it, before `canonical`
 
-def canonical(text: str | os.PathLike[str]) -> str:
+
+def canonical(text: Location) -> str:
     """Spell a path or URI the one way. Symbolic links are not resolved."""
     text = os.fspath(text)
     if not text or "\0" in text:

@@ -1,5 +1,6 @@
 """Opening a track, on a disk or in an object store, as a file with a descriptor that the decoder can read."""
 
+import hashlib
 import io
 import os
 import stat
@@ -7,7 +8,7 @@ import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
@@ -151,6 +152,13 @@ def open_track(location: str, *, max_bytes: int) -> TrackFile:
         track.close()
         raise
     return track
+
+
+def file_digest(file: BinaryIO) -> str:
+    """The SHA-256 of an open track, which is left at its start."""
+    digest: str = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    file.seek(0)
+    return digest
 
 
 def _check_size(size: int, max_bytes: int) -> None:

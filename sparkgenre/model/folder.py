@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from sparkgenre.errors import InputError
 from sparkgenre.files import arrays, locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import output_folder, write_json
+from sparkgenre.files.spelling import Location
 
 FORMAT_VERSION = 2
 _HEADER = "model.json"
@@ -30,7 +30,7 @@ class Stored(NamedTuple):
         return cls(arrays.digest(tree, json.dumps(header)), header, tree)
 
 
-def new_folder(text: Folder, *, overwrite: bool) -> str:
+def new_folder(text: Location, *, overwrite: bool) -> str:
     """The location of a folder that a model may be written to."""
     folder = output_folder(text)
     if locations.exists(locations.join(folder, _HEADER)) and not overwrite:

@@ -14,7 +14,7 @@ from pyspark.sql.types import StringType, StructType
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.execution.worker import Shared, task_threads
-from sparkgenre.files.locations import Folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.spark.arrow import arrow_reader, plainly_named
 from sparkgenre.table.schema import TAG_SCHEMA
 from sparkgenre.tagging.model import Model
@@ -23,7 +23,7 @@ _TAG_COLUMNS = ("status", "reason", "genre", "genres", "confidence", "top", "dur
 
 
 def tag(
-    tracks: DataFrame, model: Model | Folder, *, path_column: str = "path", prefix: str = "", timeline: bool = False
+    tracks: DataFrame, model: Model | Location, *, path_column: str = "path", prefix: str = "", timeline: bool = False
 ) -> DataFrame:
     """`tracks` with all its rows and columns, and the tag columns added under `prefix`.
 
@@ -53,16 +53,16 @@ def tag(
 
 def train(
     labelled: DataFrame,
-    model: Folder,
+    model: Location,
     *,
     recipe: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    network: Folder | None = None,
-    base: Folder | None = None,
-    table: Folder | None = None,
+    network: Location | None = None,
+    base: Location | None = None,
+    table: Location | None = None,
     columns: Mapping[str, str] | None = None,
-    genres: Folder | None = None,
-    work: Folder | None = None,
+    genres: Location | None = None,
+    work: Location | None = None,
     overwrite: bool = False,
 ) -> Model:
     """Learn from the columns `path`, `genre` and, if it is there, `artist`; write the model, and return it.

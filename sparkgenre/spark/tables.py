@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
-from sparkgenre.files.locations import Folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.spark.arrow import arrow_reader
 from sparkgenre.table import data_files
 from sparkgenre.table.schema import TAG_SCHEMA, schema_of
@@ -27,9 +27,9 @@ _VECTOR_SCHEMA = pa.schema(
 
 
 def tag_library(
-    library: Folder | DataFrame,
-    model: Model | Folder,
-    table: Folder,
+    library: Location | DataFrame,
+    model: Model | Location,
+    table: Location,
     *,
     spark: SparkSession | None = None,
     **options: Any,
@@ -44,14 +44,14 @@ def tag_library(
         return run.tag_library(tracks, model, table, run.TagOptions(**options), cluster=cluster)
 
 
-def read_tags(spark: SparkSession, table: Folder, *, version: int | None = None) -> DataFrame:
+def read_tags(spark: SparkSession, table: Location, *, version: int | None = None) -> DataFrame:
     """The tag table as it is now, or at `version`."""
     opened = TagTable.open(table, version)
     location = opened.location
     return _read_each(spark, opened.log.files(), lambda file: data_files.read(location, file), TAG_SCHEMA)
 
 
-def read_vectors(spark: SparkSession, table: Folder, *, embedder_id: str | None = None) -> DataFrame:
+def read_vectors(spark: SparkSession, table: Location, *, embedder_id: str | None = None) -> DataFrame:
     """Each track that has a stored vector of that embedder, which by default is the table's commonest."""
     opened = TagTable.open(table)
     chosen = embedder_id or next(iter(embedders(opened)), None)

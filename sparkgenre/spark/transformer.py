@@ -9,7 +9,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
 from sparkgenre.errors import InputError
-from sparkgenre.files.locations import Folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.spark.dataframes import tag
 
 
@@ -19,7 +19,7 @@ class GenreTagger(Transformer, HasInputCol, DefaultParamsReadable, DefaultParams
     model: Param[str] = Param(Params._dummy(), "model", "the model's folder", TypeConverters.toString)
     prefix: Param[str] = Param(Params._dummy(), "prefix", "put before each added column", TypeConverters.toString)
 
-    def __init__(self, model: Folder | None = None, *, inputCol: str = "path", prefix: str = "") -> None:  # noqa: N803
+    def __init__(self, model: Location | None = None, *, inputCol: str = "path", prefix: str = "") -> None:  # noqa: N803
         super().__init__()
         if not isinstance(model, str | os.PathLike | None):
             raise InputError("GenreTagger takes a model's folder, so that a pipeline can be saved")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparkgenre.errors import InputError
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.library import sheets
 from sparkgenre.library.columns import heading_key
 from sparkgenre.library.corrections import Corrections, as_stored, read_corrections
@@ -115,7 +115,11 @@ class Corrected:
 
 
 def correct(
-    table_location: Given, file: Given, *, columns: Mapping[str, str] | None = None, genre_map: GenreMap | None = None
+    table_location: Location,
+    file: Location,
+    *,
+    columns: Mapping[str, str] | None = None,
+    genre_map: GenreMap | None = None,
 ) -> Corrected:
     """Store the genres in a label file as editors' own, in one commit. A blank withdraws a track's correction."""
     table, file = TagTable.open(table_location), locations.canonical(file)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkgenre.errors import InputError
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.feed import FEED_SCHEMA, REMOVED, Feed
 from sparkgenre.table.groups import GROUP_SCHEMAS, groups
 from sparkgenre.table.row_files import rows_file, write_rows
@@ -26,8 +26,8 @@ class Exported:
 
 
 def export(
-    table_location: Given,
-    destination: Given,
+    table_location: Location,
+    destination: Location,
     *,
     since: str | int | None = None,
     by: str | None = None,

@@ -13,13 +13,14 @@ import pyarrow.parquet as pq
 
 from sparkgenre.errors import InputError, SparkgenreError
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given, output_file
+from sparkgenre.files.outputs import output_file
+from sparkgenre.files.spelling import Location
 from sparkgenre.table.scratch import Scratch
 
 FORMULA_START = r"(\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|[\t\r\n])"  # with the full-width forms
 
 
-def rows_file(text: Given, *, inputs: Iterable[Given | None] = ()) -> str:
+def rows_file(text: Location, *, inputs: Iterable[Location | None] = ()) -> str:
     """The location of a file that `write_rows` can write and that harms nothing, found out before any long work."""
     location = locations.canonical(text)
     if _suffix(location) not in _WRITERS:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.table import data_files, rules
 from sparkgenre.table.data_files import DataFile
 from sparkgenre.table.delta_log import DeltaLog, table_errors
@@ -38,17 +38,17 @@ class TagTable:
         self.location = log.location
 
     @classmethod
-    def open(cls, location: Given, version: int | None = None) -> "TagTable":
+    def open(cls, location: Location, version: int | None = None) -> "TagTable":
         return cls(DeltaLog(locations.canonical(location), version))
 
     @classmethod
-    def open_if_there(cls, location: Given) -> "TagTable | None":
+    def open_if_there(cls, location: Location) -> "TagTable | None":
         """The table, or None where `open_or_create` would make one."""
         log = DeltaLog.open_if_there(locations.canonical(location))
         return cls(log) if log else None
 
     @classmethod
-    def open_or_create(cls, location: Given) -> "TagTable":
+    def open_or_create(cls, location: Location) -> "TagTable":
         return cls(DeltaLog.open_or_create(locations.canonical(location)))
 
     @property

@@ -12,6 +12,7 @@ from sparkgenre.audio.results import Outcome
 from sparkgenre.compute.threads import limited_threads
 from sparkgenre.files import locations
 from sparkgenre.files.read_ahead import open_each
+from sparkgenre.files.spelling import Location
 from sparkgenre.library.genres import GenreMap
 from sparkgenre.model import folder as model_folder
 from sparkgenre.model.analysis import AnalysisError, analysing
@@ -81,14 +82,14 @@ class Model:
         return cls(embedder, classifier, genre_map, seen, pack(embedder, classifier, genre_map, seen))
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "Model":
+    def load(cls, folder: Location) -> "Model":
         """Open a model folder, local or at a URI. Raises `InputError` if it is absent or damaged."""
         location = locations.canonical(folder)
         stored = model_folder.read(location)
         with model_folder.reporting_damage(location):
             return cls(*unpack(stored), stored)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: Location) -> None:
         """Write the model. One already there is replaced only once this one is whole."""
         model_folder.write(self.stored, locations.canonical(folder))
 
@@ -110,7 +111,7 @@ class Model:
         """Whether a stored vector gives the tag. If not, the classifier votes over windows, and needs the audio."""
         return self.recipe.reads_vector
 
-    def predict(self, path: str | os.PathLike[str], *, timeline: bool = False) -> Prediction:
+    def predict(self, path: Location, *, timeline: bool = False) -> Prediction:
         """Tag one file. A bad file gives a status and a reason, not an exception."""
         (prediction,) = self.predict_each([os.fspath(path)], timeline=timeline)
         return prediction

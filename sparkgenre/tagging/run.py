@@ -14,7 +14,7 @@ import pyarrow as pa
 from sparkgenre.errors import SparkgenreError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
-from sparkgenre.files.outputs import Given
+from sparkgenre.files.spelling import Location
 from sparkgenre.library.exclusions import EXCLUDED
 from sparkgenre.library.manifest import is_manifest, open_library
 from sparkgenre.library.tracks import Listed
@@ -34,9 +34,9 @@ _EXAMPLES = 20
 
 
 def tag_library(
-    library: Given | pa.RecordBatchReader,
-    model: "Model | Given",
-    table: Given,
+    library: Location | pa.RecordBatchReader,
+    model: "Model | Location",
+    table: Location,
     options: TagOptions | None = None,
     *,
     cluster: Cluster | None = None,
@@ -89,7 +89,7 @@ def tag_library(
     return summary
 
 
-def _loaded(model: "Model | Given") -> "Model":
+def _loaded(model: "Model | Location") -> "Model":
     from sparkgenre.tagging.model import Model
 
     return model if isinstance(model, Model) else Model.load(model)
@@ -114,7 +114,7 @@ def _record_plan(plan: Plan, summary: TagSummary) -> None:
 
 def _carry_out(
     cluster: Cluster,
-    model: "Model | Given",
+    model: "Model | Location",
     table: TagTable,
     plan: Plan,
     options: TagOptions,

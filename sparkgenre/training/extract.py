@@ -1,6 +1,5 @@
 """Stage 1: listen to labelled tracks on executors, and store their frames."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -18,6 +17,7 @@ from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import arrays, locations
 from sparkgenre.files.outputs import open_parquet
 from sparkgenre.files.read_ahead import open_each
+from sparkgenre.files.tracks import file_digest
 from sparkgenre.model import codec_blindness
 from sparkgenre.model.analysis import AnalysisError, analysing
 from sparkgenre.model.frames import Framer, Frames
@@ -103,15 +103,6 @@ def _thinned(blocks: Iterable[Frames]) -> tuple[list[Frames], bool]:
     return kept, step > 1
 
 
-def _file_digest(file: BinaryIO) -> str:
-    """Not `hashlib.file_digest`, whose small reads would each be a request to a store."""
-    state = hashlib.sha256()
-    while block := file.read(1 << 23):
-        state.update(block)
-    file.seek(0)
-    return state.hexdigest()[:32]
-
-
 @dataclass(frozen=True)
 class _Extractor:
     recipe: Recipe
@@ -146,7 +137,7 @@ class _Extractor:
     def _listen(self, file: BinaryIO, codec: int | None) -> tuple[list[list[Frames]], dict[str, Any]] | Outcome:
         """The track's frames, then those of its copy through `codec` if there is one, and the facts of its `Track`."""
         try:
-            digest = _file_digest(file)
+            digest = file_digest(file)[:32]
         except OSError as error:
             return Outcome("unavailable", locations.describe(error))
         hearing = Hearing(

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import arrays, locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import open_parquet, output_folder, write_json, write_parquet
+from sparkgenre.files.spelling import Location
 from sparkgenre.files.tracks import open_track
 from sparkgenre.library.genres import GenreMap
 from sparkgenre.library.labels import Labels
@@ -48,7 +48,7 @@ class RecipeChoice:
 
     recipe: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    network: Folder | None = None
+    network: Location | None = None
 
     def load(self) -> tuple[Recipe, Framer]:
         recipe = load_recipe(self.recipe or "default", self.settings)
@@ -61,7 +61,7 @@ class Extracted(NamedTuple):
     others: pa.Table | None  # labelled tracks beyond the dictionary's sample, not yet heard
 
 
-def build_framer(recipe: Recipe, network: Folder | None = None) -> Framer:
+def build_framer(recipe: Recipe, network: Location | None = None) -> Framer:
     """Also finds what is wrong with the recipe's views or the network, before any audio is read."""
     framer = Framer.build(recipe.frames, network=_read_network(locations.canonical(network)) if network else None)
     check_views(recipe, framer)
@@ -71,13 +71,13 @@ def build_framer(recipe: Recipe, network: Folder | None = None) -> Framer:
 def train(
     cluster: Cluster,
     source: LabelSource,
-    model: Folder,
+    model: Location,
     choice: RecipeChoice,
     summary: LabelSummary,
     *,
-    base: Folder | None = None,
-    table: Folder | None = None,
-    work: Folder | None = None,
+    base: Location | None = None,
+    table: Location | None = None,
+    work: Location | None = None,
     overwrite: bool = False,
     announce: Announce = lambda line: None,
 ) -> Model:
@@ -104,7 +104,12 @@ def train(
 
 
 def extract_stage(
-    cluster: Cluster, source: LabelSource, work: Folder, choice: RecipeChoice, *, announce: Announce = lambda line: None
+    cluster: Cluster,
+    source: LabelSource,
+    work: Location,
+    choice: RecipeChoice,
+    *,
+    announce: Announce = lambda line: None,
 ) -> None:
     """Extract, and leave in `work` all that `load_stage` needs."""
     (recipe, framer), stages, summary = choice.load(), Work(output_folder(work)), LabelSummary()
@@ -119,7 +124,7 @@ def extract_stage(
     write_json(stages.file(_EXTRACTED), stored | {"tracks": tracks})
 
 
-def load_stage(cluster: Cluster, work: Folder) -> Extracted:
+def load_stage(cluster: Cluster, work: Location) -> Extracted:
     stages, others = Work(locations.canonical(work)), None
     try:
         stored = json.loads(locations.read_bytes(stages.file(_EXTRACTED)))

@@ -15,8 +15,8 @@ from sparkgenre import __version__
 from sparkgenre.errors import InputError
 from sparkgenre.execution.cluster import Cluster
 from sparkgenre.files import locations
-from sparkgenre.files.locations import Folder
 from sparkgenre.files.outputs import open_parquet, output_folder
+from sparkgenre.files.spelling import Location
 from sparkgenre.model.frames import Frames
 from sparkgenre.training.labelling import ROW_SCHEMA
 
@@ -81,7 +81,7 @@ class Work:
 
 
 @contextmanager
-def work_folder(given: Folder | None, *, beside: str) -> Iterator[Work]:
+def work_folder(given: Location | None, *, beside: str) -> Iterator[Work]:
     """The user's folder, which is kept; or one beside the output, kept after a failure so that the next run resumes."""
     work = Work(output_folder(given or f"{beside}.work"))
     yield work

@@ -92,6 +92,18 @@ def test_a_run_with_nothing_to_do_loads_neither_spark_nor_the_models_code(model,
     assert subprocess.run(line, capture_output=True, text=True).stdout.splitlines()[-1] == "0 set()"
 
 
+def test_a_small_delivery_needs_no_java_and_gets_the_tags_that_spark_gives(cli, model, unseen, tmp_path):
+    cli("tag", unseen, "--model", model, "--table", tmp_path / "spark")
+    line = [sys.executable, "-m", "sparkgenre", "tag", unseen, "--model", model, "--table", tmp_path / "alone"]
+    subprocess.run(line, env=os.environ | {"JAVA_HOME": os.devnull}, check=True)
+    on_spark, alone = (
+        {name: (row["genre"], row["top"], row["vector_id"]) for name, row in rows(tmp_path / table, unseen).items()}
+        for table in ("spark", "alone")
+    )
+    assert alone == on_spark
+    assert len(alone) == 8
+
+
 def test_a_new_model_waits_for_retag_and_can_be_rolled_back(cli, tag, library, music, tmp_path):
     old = tag(music)["model_id"]
     cli("train", library, "--labels", "folders", "--recipe", SMALL_RECIPE, "--model", tmp_path / "new")
