@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
-LIBRARY = "a folder, a URI such as s3://bucket/music, or a CSV or Parquet manifest with a `path` column"
+LIBRARY = "a folder, a URI such as s3://bucket/music, or a manifest (CSV, Parquet, Delta...) with a `path` column"
 
 
 def labelled_library(command: ArgumentParser) -> None:
@@ -10,13 +10,14 @@ def labelled_library(command: ArgumentParser) -> None:
     command.add_argument(
         "--labels",
         metavar="folders|tags|FILE",
-        help="the first folder below the library, the files' own tags, or a table or file of path and genre",
+        help="take genres from top-level folders, the files' own tags, or a file of path and genre "
+        "(default: the manifest's genre column)",
     )
     command.add_argument(
         "--column", metavar="NAME=HEADING", action="append", default=[], help="your heading for path, genre, artist..."
     )
-    command.add_argument("--genres", metavar="FILE", help="each `name`, and the `genre` that it means (blank: none)")
-    command.add_argument("--exclude", metavar="GLOB", action="append", default=[], help="pass over these paths")
+    command.add_argument("--genres", metavar="FILE", help="synonyms, as columns `name` and `genre` (blank: ignore)")
+    command.add_argument("--exclude", metavar="GLOB", action="append", default=[], help="skip these paths; repeatable")
 
 
 def recipe(command: ArgumentParser) -> None:

@@ -13,10 +13,14 @@ def add(command: Any) -> None:
         labelled_library(each)
         each.add_argument("--report", metavar="DIR", required=True, help="where to write the results")
         each.add_argument(
-            "--work", metavar="DIR", help="keep stages here (default: REPORT.work, removed after success)"
+            "--work", metavar="DIR", help="keep intermediate files here (default: REPORT.work, removed after success)"
         )
-        each.add_argument("--split", choices=("artist", "random", "column"), help="default: artist, if any is known")
-        each.add_argument("--folds", metavar="N", type=positive, help="default: 5")
+        each.add_argument(
+            "--split",
+            choices=("artist", "random", "column"),
+            help="folds by artist (the default, if any is known), random folds, or the labels' `split` column",
+        )
+        each.add_argument("--folds", metavar="N", type=positive, help="cross-validation folds (default: 5)")
     recipe(evaluate)
     recipe(audit)
     evaluate.add_argument("--model", metavar="DIR", help="score this trained model, on tracks it was not trained on")

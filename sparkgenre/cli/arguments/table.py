@@ -7,7 +7,7 @@ from sparkgenre.cli.arguments.common import count, fraction, positive, summary_f
 
 def add(command: Any) -> None:
     export = command("export", "upkeep", "write the tags, or what changed, as .csv, .parquet or .jsonl")
-    review = command("review", "upkeep", "write the tracks most worth labelling, to fill in and give to correct")
+    review = command("review", "upkeep", "write the tracks most worth labelling, for editors to fill in")
     correct = command("correct", "upkeep", "store editors' genres, which overrule the model's")
     status = command("status", "upkeep", "show counts by status, genre and model, and the failures")
     compact = command("compact", "upkeep", "merge small files, and drop history older than 30 days")
@@ -20,20 +20,20 @@ def add(command: Any) -> None:
     rows.add_argument(
         "--since", metavar="VERSION|TIME", help="only rows changed or removed after a table version or an ISO time"
     )
-    rows.add_argument("--by", choices=("album", "artist"), help="one row for each, from its tracks' pooled scores")
+    rows.add_argument("--by", choices=("album", "artist"), help="one row per album or artist, from its mean scores")
     export.add_argument(
-        "--min-confidence", metavar="FRACTION", type=fraction, help="leave out the model's more doubtful genres"
+        "--min-confidence", metavar="FRACTION", type=fraction, help="blank the model's genres that score below this"
     )
     summary_file(export)
 
     review.add_argument("file", metavar="FILE", help=".csv, .parquet or .jsonl")
     review.add_argument("--count", metavar="N", type=positive, default=100, help="how many tracks (default: 100)")
 
-    correct.add_argument("file", metavar="FILE", help="a label file of path or track_id, and genre; a blank withdraws")
+    correct.add_argument("file", metavar="FILE", help="path or track_id, and genre; a blank genre undoes a correction")
     correct.add_argument(
         "--column", metavar="NAME=HEADING", action="append", default=[], help="the file's own heading for a column"
     )
-    correct.add_argument("--genres", metavar="FILE", help="a file of name and genre: what each spelling means")
+    correct.add_argument("--genres", metavar="FILE", help="synonyms, as columns `name` and `genre`")
     summary_file(correct)
 
     status.add_argument("--json", action="store_true", help="print JSON")
@@ -41,6 +41,6 @@ def add(command: Any) -> None:
     compact.add_argument(
         "--drop-damaged",
         action="store_true",
-        help="give up data files that are lost or damaged; the next tag run makes their rows again",
+        help="drop the rows and corrections of lost or damaged data files; the next tag run makes the rows again",
     )
     rollback.add_argument("version", metavar="VERSION", type=count, help="the bad run's table_version_before")

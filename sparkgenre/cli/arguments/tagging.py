@@ -12,27 +12,30 @@ def add(command: Any) -> None:
     tag.add_argument("--table", metavar="DIR", required=True, help="the tag table, created if absent")
     summary_file(tag)
     tag.add_argument("--column", metavar="NAME=HEADING", action="append", help="your heading for path, track_id...")
-    tag.add_argument("--exclude", metavar="GLOB", action="append", help="pass over these paths")
+    tag.add_argument("--exclude", metavar="GLOB", action="append", help="skip these paths; repeatable")
     tag.add_argument("--retag", action="store_true", help="also tag tracks whose row came from another model")
     tag.add_argument("--retry-failed", action="store_true", help="also try unreadable and partial files again")
     tag.add_argument("--add-vectors", action="store_true", help="also decode tracks that have no stored vector")
     tag.add_argument("--limit", metavar="N", type=count, help="process at most N tracks, new ones first")
     tag.add_argument("--dry-run", action="store_true", help="print tracks and bytes by reason, and change nothing")
-    tag.add_argument("--moved-from", metavar="OLD", help="the library's former folder, whose rows follow it")
+    tag.add_argument("--moved-from", metavar="OLD", help="the library's former folder: move its rows, without decoding")
     tag.add_argument("--mark-missing", action="store_true", help="mark the rows of tracks gone from the library")
     tag.add_argument("--complete", action="store_true", help="this is the whole catalogue: mark all other rows missing")
-    tag.add_argument("--max-missing", metavar="FRACTION", type=fraction, help="refuse to mark more (default: 0.1)")
+    tag.add_argument("--max-missing", metavar="FRACTION", type=fraction, help="fail if more go missing (default: 0.1)")
     tag.add_argument(
-        "--max-moved", metavar="FRACTION", type=fraction, help="stop if more ids leave existing files (default: 0.1)"
+        "--max-moved",
+        metavar="FRACTION",
+        type=fraction,
+        help="fail if more track ids move away from files that still exist (default: 0.1)",
     )
     tag.add_argument(
-        "--max-unavailable", metavar="N", type=count, help="fail if storage withholds more tracks (default: 4)"
+        "--max-unavailable", metavar="N", type=count, help="fail if more tracks cannot be fetched (default: 4)"
     )
-    tag.add_argument("--timeline", action="store_true", help="store each window's genre too")
+    tag.add_argument("--timeline", action="store_true", help="also store genres over time, as for mixes")
     tag.add_argument("--chunk-size", metavar="N", type=positive, help="tracks per commit (default: 500 per core)")
 
     predict = command("predict", "predicting", "print the genres of a few files, without Spark or Java")
-    predict.add_argument("files", metavar="FILE", nargs="+")
+    predict.add_argument("files", metavar="FILE", nargs="+", help="an audio file")
     predict.add_argument("--model", metavar="DIR", required=True, help="a trained model")
     predict.add_argument("--json", action="store_true", help="print one JSON object per file")
-    predict.add_argument("--timeline", action="store_true", help="give each window's genre too")
+    predict.add_argument("--timeline", action="store_true", help="also print genres over time, as for mixes")

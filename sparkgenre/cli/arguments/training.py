@@ -12,11 +12,13 @@ def add(command: Any) -> None:
     recipe(train)
     _new_model(train)
     summary_file(train)
-    train.add_argument("--base", metavar="MODEL", help="keep this model's embedder, and fit only a new classifier")
+    train.add_argument("--base", metavar="MODEL", help="keep this model's features, and fit only a new classifier")
     train.add_argument(
-        "--table", metavar="DIR", help="learn this tag table's corrections; with --base, use its vectors"
+        "--table", metavar="DIR", help="add this tag table's corrections to the labels; with --base, use its vectors"
     )
-    train.add_argument("--work", metavar="DIR", help="keep stages here (default: MODEL.work, removed after success)")
+    train.add_argument(
+        "--work", metavar="DIR", help="keep intermediate files here (default: MODEL.work, removed after success)"
+    )
 
     extract = command("extract", "training", "train's first stage: decode labelled tracks and store their frames")
     labelled_library(extract)
