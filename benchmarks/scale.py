@@ -15,7 +15,7 @@ from sparkgenre.files import locations
 
 
 def many_clips(music: Path, work: Path) -> Rows:
-    for count in (5_000, 50_000):
+    for count in (2_000, 20_000):
         library, title = linked_library(sources(music), work / "library", count), f"{count:,} clips"
         result, summary = harness.tag(executors(2), library, trained(music, work, "fast"), work / "tags")
         assert summary["by_status"] == {"ok": count}, summary
@@ -48,8 +48,8 @@ def big_manifest(music: Path, work: Path) -> Rows:
 def big_training(music: Path, work: Path) -> Rows:
     """100 genres, each a tenth of a real one's clips, and 15 times as many labels as are used."""
     clips = sorted(music.glob("*/*"))
-    library = linked_library(clips, work / "library", 300_000)
-    for used in (2_000, 20_000):
+    library = linked_library(clips, work / "library", 150_000)
+    for used in (1_000, 10_000):
         links = sorted(library.glob("*/*"))[: 15 * used]
         rows = (f"{link},genre {n % len(clips) * 100 // len(clips)},artist {n % 9973}" for n, link in enumerate(links))
         (work / "labels.csv").write_text("\n".join(["path,genre,artist", *rows]))

@@ -55,7 +55,8 @@ def check_beside_spark(folder: Path, wheel: Path) -> None:
         f"import pyspark\nassert pyspark.__version__ == {before.strip()!r}\n{(ROOT / 'jobs/tag.py').read_text()}"
     )
     require(tags_library(folder, home / "bin/spark-submit", job, **spark), "spark-submit uses SPARK_HOME's PySpark")
-    require(tags_library(folder, programs / "sparkgenre", "tag", **spark), "the command tags with SPARK_HOME set")
+    command = (programs / "sparkgenre", "tag", "--timeline")  # without which so few tracks would start no Spark
+    require(tags_library(folder, *command, **spark), "the command tags with SPARK_HOME set")
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def work_beside(destination: str, work: Location | None) -> str:
 @contextmanager
 def shared_cells(cluster: Cluster, work: str, blocks: Sequence[np.ndarray]) -> Iterator[tuple[Cells, Any]]:
     """The index of `blocks`, and a handle whose `value` is that index on an executor."""
-    fits_a_task = sum(block.nbytes for block in blocks) <= _MAX_CARRIED_BYTES
+    fits_a_task = cluster.is_driver or sum(block.nbytes for block in blocks) <= _MAX_CARRIED_BYTES
     if not (fits_a_task or cluster.shares(work)):
         raise InputError(f"Executors cannot see {work}. Give --work a shared mount or a URI such as s3://.")
     cells = Cells.build(blocks)

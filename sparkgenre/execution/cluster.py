@@ -37,6 +37,8 @@ def no_progress(name: str, total: int) -> AbstractContextManager[Callable[[int],
 class Cluster:
     """Uses the given session or the program's own; or starts one when first needed, and stops it on exit."""
 
+    is_driver = False  # whether tasks run in this process
+
     def __init__(self, session: "SparkSession | None" = None, *, progress: Progress = no_progress) -> None:
         self._session = session
         self._owns_session = False
@@ -114,7 +116,7 @@ class Cluster:
             return []
         slots = self.slots
         tasks = len(items) if task_each else min(len(items), max(_TASKS_PER_SLOT * slots, len(items) // 8))
-        jobs = max(1, min(len(pickled(items)) // _JOB_BYTES, int(tasks) // slots))
+        jobs = 1 if self.is_driver else max(1, min(len(pickled(items)) // _JOB_BYTES, int(tasks) // slots))
         parts = [items[len(items) * job // jobs : len(items) * (job + 1) // jobs] for job in range(jobs)]
         results: list[R] = []
         with self.stage(name, sum(map(tracks, items))) as stage:
@@ -127,7 +129,8 @@ class Cluster:
 
     def spread(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """The builtin `map`, on executors."""
-        return iter(self.map("list", function, list(items)))
+        tasks = list(items)
+        return iter(self.for_work(is_brief=len(tasks) == 1).map("list", function, tasks))
 
     def for_every_slot(self, frame: "DataFrame", key: str) -> "DataFrame":
         """`frame`, shuffled by its column `key` if it has too few partitions. A small file or a JDBC query has one."""
@@ -155,6 +158,7 @@ class Cluster:
 
 
 class _Driver(Cluster):
+    is_driver = True
     slots = 1
     _on_this_machine = True
 

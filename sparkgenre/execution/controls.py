@@ -35,7 +35,10 @@ class Classic:
         return self._context.defaultParallelism
 
     def leaves_slots_idle(self, frame: DataFrame) -> bool:
-        return not frame.isStreaming and frame.rdd.getNumPartitions() < self.slots
+        """Counting partitions would run a query's shuffles, so one that has any is left as it is."""
+        if frame.isStreaming or "Exchange" in frame._jdf.queryExecution().executedPlan().toString():  # not in Python
+            return False
+        return frame.rdd.getNumPartitions() < self.slots
 
     def in_callers_group(self, function: Callable[[], R]) -> Callable[[], R]:
         """`function` for another thread, whose jobs then have this thread's group, tags and pool."""

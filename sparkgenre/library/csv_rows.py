@@ -55,10 +55,9 @@ def row_blocks(lines: Iterator[str], header: Header, source: str) -> Iterator[Ro
                     )
         is_ragged = False
         if set(map(len, rows)) != {width}:
-            _refuse_long_rows(rows, header, source, first)
-            # Some programs end every row but the header with a delimiter.
-            lengths = {len(row) for row in rows if _is_record(row)}
-            is_ragged = len(lengths) > 1 or min(lengths, default=width) < width
+            shortest = min((len(row) for row in rows if _is_record(row)), default=width)
+            _refuse_long_rows(rows, shortest, header, source, first)
+            is_ragged = shortest < width
             for row in rows:
                 row[width:] = [""] * (width - len(row))
         places = _split_places(rows, header, is_ragged=is_ragged)
@@ -76,20 +75,22 @@ def _is_record(row: list[str]) -> bool:
     return len(row) > 1 and any(map(str.strip, row))
 
 
-def _refuse_long_rows(rows: Rows, header: Header, source: str, first: int) -> None:
+def _refuse_long_rows(rows: Rows, shortest: int, header: Header, source: str, first: int) -> None:
+    """Blank extra cells are harmless if all rows have them, or if no second genre can have pushed them there."""
     width = len(header.cells)
+    after_genre = header.places.get("genre", width - 1) + 1
     for number, row in enumerate(rows, first):
-        if len(row) > width and any(map(str.strip, row[width:])):
+        if len(row) > width and any(map(str.strip, row[after_genre if len(row) > shortest else width :])):
             raise InputError(
                 f"{source}, row {number} has {len(row)} cells, but the header has {width}. "
-                f"Put quotes around any cell that holds {header.delimiter!r}."
+                f"Put quotes around any cell that holds {header.delimiter!r}, and remove extra ones from the row's end."
             )
 
 
 def _split_places(rows: Rows, header: Header, *, is_ragged: bool) -> dict[int, range]:
     """By row, the cells that may be the second half of the one before, as `Dance` is of an unquoted `Pop, Dance`.
 
-    Among rows of different lengths, any may. Elsewhere, only a genre that comes right after `genre`.
+    Among rows that leave out their last cells, any may. Elsewhere, only a genre that comes right after `genre`.
     """
     width = len(header.cells)
     if header.delimiter == "\t":

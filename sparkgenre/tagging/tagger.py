@@ -27,7 +27,7 @@ _TRACKS_PER_SLOT = 500  # in one commit, unless a chunk size is given
 _MAX_CHUNK = 20_000
 _TIMELINE_CHUNK_BYTES = 16 << 30  # of audio; its timelines come to about a thousandth of that
 _TRIAL_TRACKS = 50
-_BRIEF_TRACKS = 80
+_BRIEF_AUDIO_S = 80 * 60
 
 
 class Tagger:
@@ -56,8 +56,8 @@ class Tagger:
     def _decode(self, plan: Plan, outage: Outage) -> None:
         started_s, version_before, delivery = time.time(), self._table.version, Delivery()
         timeline = self._options.timeline
-        hears_spots = self._model.recipe.listen_seconds > 0 and not timeline
-        cluster = self._cluster.for_work(is_brief=hears_spots and plan.to_decode <= _BRIEF_TRACKS)
+        most_heard_s = plan.to_decode * self._model.recipe.listen_seconds  # 0 if whole tracks are heard
+        cluster = self._cluster.for_work(is_brief=0 < most_heard_s <= _BRIEF_AUDIO_S and not timeline)
         chunks = _trial_first(self._chunks(plan, cluster))
         tagged = tag_chunks(cluster, self._model, self._store, chunks, tracks=plan.to_decode, timeline=timeline)
         with closing(tagged):

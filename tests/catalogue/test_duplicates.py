@@ -9,7 +9,9 @@ from sparkgenre.audio import isolation
 from sparkgenre.audio.results import SAMPLE_RATE
 from sparkgenre.catalogue import shared_cells
 from sparkgenre.catalogue.duplicates import duplicates
+from sparkgenre.catalogue.neighbours import neighbours
 from sparkgenre.catalogue.similar import similar
+from sparkgenre.execution import cluster
 from sparkgenre.table.tag_table import TagTable
 from tests.catalogue.songs import near, song, vectors
 from tests.messy import write_audio
@@ -79,6 +81,16 @@ def test_a_moved_or_touched_file_is_no_delivery_and_a_second_copy_is(spark, tmp_
     summary = duplicates(table.location, tmp_path / "new.csv", since=version)
     assert summary.searched == 1
     assert [*summary.unread.values()] == [["/copy", "/original"]]
+
+
+def test_a_brief_search_needs_no_spark_however_large_the_index(catalogue, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "would_start_locally", lambda: True)
+    monkeypatch.delattr(cluster.Cluster, "start")
+    monkeypatch.setattr(shared_cells, "_MAX_CARRIED_BYTES", 0)
+    table, version = catalogue
+    duplicates(table.location, tmp_path / "new.csv", since=version)
+    assert [list(group) for group in read_groups(tmp_path / "new.csv")] == [["a.mp3", "a.wav"]]
+    assert neighbours(table.location, tmp_path / "all.csv", top=2) == 2 * 57
 
 
 def test_nothing_is_written_into_the_table(cli, catalogue):

@@ -17,7 +17,7 @@ from sparkgenre.table import data_files, rules, upkeep
 from sparkgenre.table.tag_table import TagTable
 from sparkgenre.table.vector_store import Piece
 from tests.catalogue.songs import near, vectors
-from tests.tags import commit, commit_vectors, failed, tagged
+from tests.tags import commit, commit_vectors, failed, rows, tagged
 
 STORED = vectors(60)
 
@@ -151,8 +151,8 @@ def test_tracks_are_compared_within_their_embedder(table, caplog):
 def test_the_lost_vectors_of_one_embedder_do_not_stop_a_search_of_the_others(table, caplog):
     commit_vectors(table, {"/m/other": vectors(1, width=90)[0]}, embedder_id="e2")
     locations.remove(f"{table.location}/_vectors/e2")
-    (index,) = open_indexes(table)
-    assert len(index.rows) == len(STORED)
+    (only,) = open_indexes(table)
+    assert len(only.rows) == len(rows(table)) - 1
     assert "1 tagged tracks were not searched" in caplog.text
 
 

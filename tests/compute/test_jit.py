@@ -4,10 +4,8 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from unittest import mock
 
 from sparkgenre.compute import jit
-from sparkgenre.compute.jit import kernel
 
 PROGRAM = """
 import sys, numpy as np
@@ -65,11 +63,11 @@ def test_the_cache_follows_inlined_code_and_constants_and_nothing_else(tmp_path,
     def result_and_cache_hits(**files):
         for name, source in files.items():
             (tmp_path / "parts" / f"{name}.py").write_text(source)
-        with mock.patch.dict(sys.modules):
-            run = importlib.import_module("parts.user").run
-            return run(1), run.stats.cache_hits.total()
+        for name in ("parts", "parts.user", "parts.steps", "parts.plain"):
+            sys.modules.pop(name, None)
+        run = importlib.import_module("parts.user").run
+        return run(1), run.stats.cache_hits.total()
 
-    kernel(lambda: 0)()  # loads Numba's own modules, which must outlive the patches
     assert result_and_cache_hits(user=USER, steps=STEPS.format(1), plain="SCALE = 10") == (20, 0)
     assert result_and_cache_hits(plain="SCALE = 10  # edited") == (20, 1)
     assert result_and_cache_hits(steps=STEPS.format(22)) == (230, 0)

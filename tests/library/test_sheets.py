@@ -53,7 +53,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"path,style\na,b", "no column named genre. Its columns are: path, style"),
         (b"path,genre,Genre\na,b,c", "more than one column named genre"),
         (b"Title\npath,genre\n\na, b.mp3,rock", "row 4 has 3 cells"),
-        (b"path,genre,artist\na.mp3,Pop, Dance,\nb.mp3,Rock,Band\n", "row 2: 'Pop, Dance' may be one cell"),
+        (b"path,genre,artist\na.mp3,Pop,Dance,\nb.mp3,Rock,Band\n", "row 2 has 4 cells"),
         (b"path,genre,artist\na.mp3,Rock\nb.mp3,Pop, Dance\n", "row 3: 'Pop, Dance' may be one cell or two"),
         (b'path;genre;artist\n"a\n.mp3";Dance;Band\nb.mp3;Pop; Dance\n', "row 3: 'Pop; Dance' may be one cell"),
         (b'path,genre\na,b\n"c,d\ne,f\n', "row 3: a quotation mark"),

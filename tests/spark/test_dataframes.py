@@ -45,6 +45,13 @@ def test_a_dataframe_of_one_partition_is_tagged_on_every_core(spark, model):
     assert len({row[1] for row in rows}) >= spark.sparkContext.defaultParallelism > 1
 
 
+def test_tag_runs_nothing_before_an_action(spark, model):
+    failing = spark.range(4).selectExpr("cast(raise_error(concat('ran ', id)) AS string) AS path").orderBy("path")
+    tagged = sparkgenre.tag(failing, model)
+    with pytest.raises(Exception, match=r"ran \d"):
+        tagged.collect()
+
+
 def test_a_model_is_trained_from_a_dataframe(spark, library, unseen, tmp_path):
     labelled = spark.createDataFrame([(str(p), [p.parent.name]) for p in library.glob("*/*.wav")], ["path", "genre"])
     trained = sparkgenre.train(labelled, tmp_path / "model", recipe=SMALL_RECIPE, settings={"seed": 3})
