@@ -92,7 +92,8 @@ def write_table_inputs(rows: int) -> None:
 
 def through_programs(run: Callable[[list[str]], object], rows: int) -> Timings:
     for name, line in AUDIO_COMMANDS.items():
-        yield name, _seconds(partial(run, shlex.split(line)))
+        if run is command or not line.startswith("predict"):  # which has no job
+            yield name, _seconds(partial(run, shlex.split(line)))
     write_table_inputs(rows)
     for name, line in TABLE_COMMANDS.items():
         yield name, _seconds(partial(run, shlex.split(line)))
@@ -105,8 +106,7 @@ def command(arguments: list[str]) -> None:
 
 
 def job(arguments: list[str]) -> None:
-    if (harness.JOBS / f"{arguments[0]}.py").exists():
-        harness.run(harness.submit(harness.LOCAL, *arguments))
+    harness.run(harness.submit(harness.LOCAL, *arguments))
 
 
 def through_python(rows: int) -> Timings:

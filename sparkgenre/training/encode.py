@@ -43,8 +43,10 @@ def encode(cluster: Cluster, work: Work, describer: Describer, tracks: Sequence[
     for _, members in by_shard(tracks):
         own = [quotas[track] for track in members]
         parts.append(Part(work.file("histograms", f"{key(settings, members, own)}.parquet"), members, own))
+    written = {work.file("histograms", name) for name in locations.names(work.file("histograms"))}
+    due = [part for part in parts if part.location not in written]
     with cluster.shared(describer) as shared:
-        cluster.map("encode", lambda part: _write(shared.value, part), parts, tracks=lambda part: len(part.tracks))
+        cluster.map("encode", lambda part: _write(shared.value, part), due, tracks=lambda part: len(part.tracks))
     return parts
 
 
@@ -88,8 +90,6 @@ def _window_quotas(describer: Describer, tracks: Sequence[Track]) -> dict[Track,
 
 
 def _write(describer: Describer, part: Part) -> None:
-    if locations.exists(part.location):
-        return
     rows = []
     for track, quota, blocks in zip(part.tracks, part.quotas, read_frames(part.tracks), strict=True):
         try:
