@@ -60,11 +60,14 @@ def tag_chunks(
 
 
 def one_ahead(stage: "Stage | DriverStage", jobs: Iterator[Future[list[Result]]]) -> Iterator[list[Result]]:
-    """The results of `jobs`, which start as they are taken. Two are kept running while the caller uses a result."""
-    running = deque(islice(jobs, 2))
+    """The results of `jobs`, which start as they are taken. Two are kept running while the caller uses a result.
+
+    The first runs alone: jobs that start together reach Spark in either order, and a trial must not wait for a chunk.
+    """
+    running = deque(islice(jobs, 1))
     while running:
         result = stage.result(running.popleft())
-        running.extend(islice(jobs, 1))
+        running.extend(islice(jobs, 2 - len(running)))
         yield result
 
 
