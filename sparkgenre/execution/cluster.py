@@ -60,13 +60,13 @@ class Cluster:
             self._session, self._owns_session = new_session(), True
         return self._session
 
-    def on_driver(self) -> "Cluster":
-        """The same calls, carried out in this process."""
-        return _Driver(progress=self._progress)
+    def for_folder(self, folder: str, *, is_small: bool) -> "Cluster":
+        """This cluster, or the driver if there is little to do in `folder` or executors cannot see it."""
+        return _Driver(progress=self._progress) if is_small or not self.shares(folder) else self
 
     def for_work(self, *, is_brief: bool) -> "Cluster":
         """This cluster, or the driver if the work takes less than the ten seconds that starting a local Spark would."""
-        return self.on_driver() if is_brief and self._is_unstarted_local else self
+        return _Driver(progress=self._progress) if is_brief and self._is_unstarted_local else self
 
     @property
     def slots(self) -> int:
@@ -158,6 +158,8 @@ class Cluster:
 
 
 class _Driver(Cluster):
+    """The same calls, carried out in this process."""
+
     is_driver = True
     slots = 1
     _on_this_machine = True

@@ -39,7 +39,6 @@ from sparkgenre.files.stores import ATTEMPTS, list_folder, resolve
 __all__ = ["as_os_errors", "canonical", "describe", "from_os_path", "is_absolute", "is_local", "join", "list_folder"]
 __all__ += ["os_path", "parent", "prefixes", "relative", "resolve"]
 
-
 TRANSFER_BYTES = 32 << 20  # one request and all the memory that a download or an upload holds
 _DELETE_THREADS = 16
 

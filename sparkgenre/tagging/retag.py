@@ -36,8 +36,7 @@ def retag_chunks(
     """)
     count = db.value("SELECT count(*) FROM wanted")
     waves = gathered(store.located_pieces(db, "wanted", _ID_SCHEMA), _WAVE_VECTORS, len)
-    if count <= ON_DRIVER_TRACKS or not cluster.shares(store.table):
-        cluster = cluster.on_driver()
+    cluster = cluster.for_folder(store.table, is_small=count <= ON_DRIVER_TRACKS)
     with closing(_classified(cluster, model, waves, count)) as classified:
         for verdicts in classified:
             db.load("verdicts", _VERDICTS_SCHEMA, verdicts)

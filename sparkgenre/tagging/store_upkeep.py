@@ -33,5 +33,5 @@ def _for_each(
     cluster: Cluster, store: VectorStore, function: Callable[[Item], None], items: Sequence[Item], *, reads: list[Part]
 ) -> None:
     """Call `function` on each item: on executors, if there is much to read and they can see the store."""
-    is_spread = sum(part.size for part in reads) > _BYTES_ON_DRIVER and cluster.shares(store.table)
-    (cluster if is_spread else cluster.on_driver()).map("vectors", function, items)
+    is_small = sum(part.size for part in reads) <= _BYTES_ON_DRIVER
+    cluster.for_folder(store.table, is_small=is_small).map("vectors", function, items)

@@ -97,7 +97,9 @@ def draw_rows(rows: pa.Table, summary: LabelSummary, *, limit: int, seed: int, e
     So that rare genres can be learned too, each is filled up to its share of `evenly`, with rows that stand for none.
     """
     drawn = np.random.default_rng(seed).permutation(len(rows)) < limit
-    chosen = choose(Membership.of(rows), limit=min(evenly, limit), seed=seed, always=drawn)
+    chosen = np.flatnonzero(drawn)
+    if evenly:
+        chosen = choose(Membership.of(rows), limit=min(evenly, limit), seed=seed, always=drawn)
     return _taken(rows, chosen, drawn[chosen] * max(1.0, len(rows) / limit), summary)
 
 
